@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: BSD-3-Clause
+#
+# Everything built goes under $(O). To cross-build, set O, CC and PKG_CONFIG.
+
+VERSION := 0.1.0
+
+O ?= build
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+PACKAGES := libbpf libelf zlib liblzma libzstd
+ARCH = $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
+
+WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wundef -Wvla \
+	$(if $(WERROR),-Werror)
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBIDCOLLECT_VERSION='"$(VERSION)"' -pthread \
+	-Iinclude -Iuser -isystem $(O)/include $(shell $(PKG_CONFIG) --cflags $(PACKAGES)) \
+	$(WARNINGS) -Wmissing-prototypes -Wstrict-prototypes
+USER_LIBS = -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES))
+BPF_FLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(ARCH) -Iinclude -Ivmlinux \
+	$(WARNINGS)
+
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+CLI_SOURCES := $(wildcard user/cli/*.c)
+ROOM_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard user/*/*.c))
+BPF_OBJECTS := $(BPF_SOURCES:%.c=$(O)/%.o)
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(O)/%.o)
+ROOM_OBJECTS := $(ROOM_SOURCES:%.c=$(O)/%.o)
+SKELETON := $(O)/include/bidcollect/bidcollect.skel.h
+
+ifeq ($(V),1)
+say = @mkdir -p $(@D)
+else
+Q := @
+say = @mkdir -p $(@D) && printf '  %-6s %s\n' $(1) $@
+endif
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+
+all: $(O)/bidcollect
+
+$(O)/bidcollect: $(CLI_OBJECTS) $(O)/rooms.a
+	$(call say,LINK)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--build-id -o $@ $^ $(USER_LIBS)
+
+$(O)/rooms.a: $(ROOM_OBJECTS)
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(O)/%.o: %.c
+	$(call say,CC)
+	$(Q)$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(filter $(O)/user/collect/%,$(ROOM_OBJECTS)): | $(SKELETON)
+
+$(O)/%.bpf.o: %.bpf.c
+	$(call say,BPF)
+	$(Q)$(CLANG) $(BPF_FLAGS) -MD -MP -c -o $@ $<
+
+$(O)/bidcollect.bpf.o: $(BPF_OBJECTS)
+	$(call say,LINK)
+	$(Q)$(BPFTOOL) gen object $@ $^
+
+$(SKELETON): $(O)/bidcollect.bpf.o
+	$(call say,SKEL)
+	$(Q)$(BPFTOOL) gen skeleton $< name bidcollect_bpf >$@
+
+clean:
+	rm -rf $(O)
+
+include tests/tests.mk
+
+-include $(patsubst %.o,%.d,$(BPF_OBJECTS) $(CLI_OBJECTS) $(ROOM_OBJECTS))
