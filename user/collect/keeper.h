@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The keeper is a helper process that opens sampled files, reads the ids that BPF could not, and
+ * fills the cache. A hung file system stops one of its threads, never the caller.
+ *
+ * Only keeper_finish() and keeper_close() wait. A handle is for one thread at a time, which need
+ * not be the one that started it.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/build_id.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+
+#define KEEPER_DEFAULT_BUDGET (2ULL << 30)
+
+struct keeper;
+
+struct keeper_opts {
+	/* NULL caches nothing, and makes every request @id_only. */
+	const char *cache_dir;
+	/* The most bytes to add to the cache; 0 means KEEPER_DEFAULT_BUDGET. */
+	uint64_t budget;
+	/* Must outlive the keeper. Called only from within the functions below. */
+	const struct logger *log;
+};
+
+enum keeper_kind {
+	/* A mapped file. Uses every field of the request. */
+	KEEPER_FILE,
+	/* The vdso of @pid and @tid at @start to @end, or our own if @pid is 0. */
+	KEEPER_VDSO,
+	/*
+	 * The module with @id in the host's file @path, compressed or not. It is cached unpacked,
+	 * under @path less its compression suffix: name it so in MMAP2, whatever the compression.
+	 */
+	KEEPER_MODULE,
+	/*
+	 * The running kernel's symbols. Cheap if the cache has them for this boot and these
+	 * modules. Send it again after a module was loaded.
+	 */
+	KEEPER_KALLSYMS,
+	/*
+	 * The perf map of @pid and @tid, if they live in other namespaces. Its outcome comes when
+	 * the process ends or at keeper_finish(). Needs no cache.
+	 */
+	KEEPER_JIT,
+};
+
+/* The inode behind a mapping, as the kernel holds it. */
+struct keeper_inode {
+	uint64_t ino;
+	uint64_t size;
+	int64_t mtime_ns;
+	int64_t ctime_ns;
+	/* super_block.s_dev, in the kernel's encoding: major << 20 | minor. */
+	uint32_t dev;
+	uint32_t nlink;
+};
+
+struct keeper_request {
+	uint64_t cookie;
+	enum keeper_kind kind;
+	/* Reply with the id and cache nothing. */
+	bool id_only;
+	/* In our PID namespace. */
+	pid_t pid;
+	pid_t tid;
+	uint64_t start;
+	uint64_t end;
+	/* As the process saw it; "/memfd:NAME" for a memfd. Copied. */
+	const char *path;
+	/* If set, only a file with this id will do. */
+	struct build_id id;
+	struct keeper_inode inode;
+	/*
+	 * CLOCK_MONOTONIC when @inode was read. Timestamps prove nothing about a file that was
+	 * written in the same clock tick, and this tells whether it was.
+	 */
+	uint64_t seen_ns;
+};
+
+enum keeper_id_status {
+	KEEPER_ID_FOUND,
+	KEEPER_ID_NOT_ELF,
+	KEEPER_ID_NO_NOTE,
+	/* Worth another request, from another process that maps the file. */
+	KEEPER_ID_GONE,
+	/* What is there now is not what was mapped. */
+	KEEPER_ID_CHANGED,
+	/* Written in the clock tick of @seen_ns. Worth another request, from a later sighting. */
+	KEEPER_ID_TOO_FRESH,
+	/* Still unanswered at keeper_finish(). */
+	KEEPER_ID_STUCK,
+	/* See @err. */
+	KEEPER_ID_ERROR,
+};
+
+enum keeper_outcome {
+	KEEPER_CACHED,
+	KEEPER_ALREADY_CACHED,
+	/* There was nothing to keep: @id_only, no id, or a perf map that perf finds by itself. */
+	KEEPER_SKIPPED,
+	/* The cache has a different file with this id, and keeps it. */
+	KEEPER_CLASH,
+	KEEPER_OVER_BUDGET,
+	KEEPER_DISK_FULL,
+	/* Both are worth another request, from another process that maps a file with the id. */
+	KEEPER_GONE,
+	KEEPER_CHANGED,
+	/* Still unanswered at keeper_finish(). */
+	KEEPER_STUCK,
+	/* See @err. */
+	KEEPER_ERROR,
+};
+
+enum keeper_stage {
+	KEEPER_STAGE_ID,
+	KEEPER_STAGE_DONE,
+};
+
+/*
+ * Each accepted request gets exactly one KEEPER_STAGE_DONE reply, even if the helper dies. Before
+ * it, KEEPER_FILE and KEEPER_VDSO get exactly one KEEPER_STAGE_ID reply. An id that came with the
+ * request stays right whatever that reply says.
+ */
+struct keeper_reply {
+	uint64_t cookie;
+	enum keeper_kind kind;
+	enum keeper_stage stage;
+	/* For KEEPER_STAGE_ID. */
+	enum keeper_id_status id_status;
+	struct build_id id;
+	/* For KEEPER_STAGE_DONE. */
+	enum keeper_outcome outcome;
+	/* A negative errno with KEEPER_ID_ERROR and KEEPER_ERROR, else 0. */
+	int err;
+};
+
+/* Forks, so it is cheapest before the caller has mapped much. */
+int keeper_start(struct keeper **keeper, const struct keeper_opts *opts);
+/* Readable, level-triggered, when keeper_next() has something to do. */
+int keeper_fd(const struct keeper *keeper);
+/* Returns 0, -ENOBUFS if too many requests are unanswered, or -EPIPE if the helper has ended. */
+int keeper_submit(struct keeper *keeper, const struct keeper_request *request);
+/* Takes the next reply, if there is one. Call it until it returns false. */
+bool keeper_next(struct keeper *keeper, struct keeper_reply *reply);
+/*
+ * Waits for the open requests while they make progress, and ends the helper. Afterwards
+ * keeper_next() yields all the replies that are still owed.
+ */
+void keeper_finish(struct keeper *keeper);
+/* Abandons what is unfinished. */
+void keeper_close(struct keeper *keeper);
+DEFINE_AUTO(struct keeper, keeper_close)
+
+/* Phrases for a summary, such as "no build-id note". For errors, add the text of @err. */
+const char *keeper_id_status_text(enum keeper_id_status status);
+const char *keeper_outcome_text(enum keeper_outcome outcome);

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The ELF objects that the running kernel provides. Errors are as in elf/id.h. */
+#pragma once
+
+#include "base/build_id.h"
+
+int elf_kernel_id(struct build_id *id);
+/* @name is as in /proc/modules. */
+int elf_module_id(const char *name, struct build_id *id);
+/* The vdso of this process, which stays mapped. Returns 0, or -ENOENT if there is none. */
+int elf_own_vdso(const void **image, size_t *size);
