@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "perfdata/encode.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+/* What sample_id_all appends under PERFDATA_SAMPLE_BASE. */
+struct trailer {
+	uint32_t pid, tid;
+	uint64_t time;
+	uint32_t cpu, reserved;
+	uint64_t id;
+};
+
+static char *put(char *at, const void *data, size_t len)
+{
+	return len ? mempcpy(at, data, len) : at;
+}
+
+static char *put_u64(char *at, uint64_t value)
+{
+	return put(at, &value, sizeof(value));
+}
+
+static char *put_pair(char *at, uint32_t first, uint32_t second)
+{
+	return put(put(at, &first, sizeof(first)), &second, sizeof(second));
+}
+
+static size_t chain_words(uint32_t nr_ips)
+{
+	return nr_ips ? (size_t)nr_ips + 1 : 0;
+}
+
+static char *put_chain(char *at, uint64_t context, const uint64_t *ips, uint32_t nr_ips)
+{
+	return nr_ips ? put(put_u64(at, context), ips, nr_ips * sizeof(*ips)) : at;
+}
+
+/* The data is padded so that, with its 32-bit length, it ends on a word. */
+static size_t raw_field_size(const struct perfdata_sample *sample)
+{
+	return align_up(sizeof(uint32_t) + sample->raw_size, 8);
+}
+
+static char *put_raw(char *at, const struct perfdata_sample *sample)
+{
+	uint32_t padded = raw_field_size(sample) - sizeof(padded);
+
+	at = put(at, &padded, sizeof(padded));
+	memset(put(at, sample->raw, sample->raw_size), 0, padded - sample->raw_size);
+	return at + padded;
+}
+
+int perfdata_encode_sample(struct buf *out, uint64_t sample_type,
+			   const struct perfdata_origin *origin,
+			   const struct perfdata_sample *sample)
+{
+	size_t nr_words = chain_words(sample->nr_kernel_ips) + chain_words(sample->nr_user_ips);
+	struct perf_event_header header = { .type = PERF_RECORD_SAMPLE, .misc = origin->misc };
+	size_t size = sizeof(header) + 6 * sizeof(uint64_t);
+	char *at;
+
+	size += sample_type & PERF_SAMPLE_ADDR ? sizeof(uint64_t) : 0;
+	size += sample_type & PERF_SAMPLE_CALLCHAIN ? (1 + nr_words) * sizeof(uint64_t) : 0;
+	size += sample_type & PERF_SAMPLE_RAW ? raw_field_size(sample) : 0;
+	size += sample_type & PERF_SAMPLE_CGROUP ? sizeof(uint64_t) : 0;
+	if (size > PERFDATA_RECORD_MAX)
+		return -E2BIG;
+	at = buf_extend(out, size);
+	if (!at)
+		return out->err;
+
+	header.size = size;
+	at = put(at, &header, sizeof(header));
+	at = put_u64(at, origin->id);
+	at = put_u64(at, sample->ip);
+	at = put_pair(at, origin->pid, origin->tid);
+	at = put_u64(at, origin->time);
+	if (sample_type & PERF_SAMPLE_ADDR)
+		at = put_u64(at, sample->addr);
+	at = put_pair(at, origin->cpu, 0);
+	at = put_u64(at, sample->period);
+	if (sample_type & PERF_SAMPLE_CALLCHAIN) {
+		at = put_u64(at, nr_words);
+		at = put_chain(at, PERF_CONTEXT_KERNEL, sample->kernel_ips, sample->nr_kernel_ips);
+		at = put_chain(at, PERF_CONTEXT_USER, sample->user_ips, sample->nr_user_ips);
+	}
+	if (sample_type & PERF_SAMPLE_RAW)
+		at = put_raw(at, sample);
+	if (sample_type & PERF_SAMPLE_CGROUP)
+		put_u64(at, sample->cgroup);
+	return 0;
+}
+
+/* Appends a header, @body, @text if there is one, and the trailer. */
+static void encode(struct buf *out, uint32_t type, const struct perfdata_origin *origin,
+		   const void *body, size_t body_len, const char *text)
+{
+	struct trailer trailer = { origin->pid, origin->tid, origin->time,
+				   origin->cpu, 0,	     origin->id };
+	size_t text_len = text ? strnlen(text, PATH_MAX - 1) : 0;
+	size_t text_size = text ? align_up(text_len + 1, 8) : 0;
+	struct perf_event_header header = {
+		.type = type,
+		.misc = origin->misc,
+		.size = sizeof(header) + body_len + text_size + sizeof(trailer),
+	};
+	char *at = buf_extend(out, header.size);
+
+	if (!at)
+		return;
+	at = put(put(at, &header, sizeof(header)), body, body_len);
+	memset(put(at, text, text_len), 0, text_size - text_len);
+	put(at + text_size, &trailer, sizeof(trailer));
+}
+
+void perfdata_encode_mmap2(struct buf *out, const struct perfdata_origin *origin,
+			   const struct perfdata_mapping *mapping)
+{
+	struct perfdata_origin marked = *origin;
+	struct perfdata_mmap2_record record = {
+		.mmap = { {},
+			  origin->pid,
+			  origin->tid,
+			  mapping->start,
+			  mapping->len,
+			  mapping->pgoff },
+		.prot = mapping->prot,
+		.flags = mapping->flags,
+	};
+
+	if (mapping->id.size) {
+		marked.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+		record.id_size = mapping->id.size;
+		memcpy(record.id, mapping->id.data, sizeof(record.id));
+	} else {
+		record.major = mapping->major;
+		record.minor = mapping->minor;
+		record.inode = mapping->inode;
+		record.generation = mapping->generation;
+	}
+	encode(out, PERF_RECORD_MMAP2, &marked, (char *)&record + sizeof(record.mmap.header),
+	       sizeof(record) - sizeof(record.mmap.header), mapping->path);
+}
+
+void perfdata_encode_comm(struct buf *out, const struct perfdata_origin *origin, const char *comm)
+{
+	uint32_t body[] = { origin->pid, origin->tid };
+
+	encode(out, PERF_RECORD_COMM, origin, body, sizeof(body), comm);
+}
+
+static void encode_task(struct buf *out, uint32_t type, const struct perfdata_origin *origin,
+			uint32_t ppid, uint32_t ptid)
+{
+	struct {
+		uint32_t pid, ppid, tid, ptid;
+		uint64_t time;
+	} body = { origin->pid, ppid, origin->tid, ptid, origin->time };
+
+	encode(out, type, origin, &body, sizeof(body), NULL);
+}
+
+void perfdata_encode_fork(struct buf *out, const struct perfdata_origin *origin, uint32_t ppid,
+			  uint32_t ptid)
+{
+	encode_task(out, PERF_RECORD_FORK, origin, ppid, ptid);
+}
+
+void perfdata_encode_exit(struct buf *out, const struct perfdata_origin *origin, uint32_t ppid,
+			  uint32_t ptid)
+{
+	encode_task(out, PERF_RECORD_EXIT, origin, ppid, ptid);
+}
+
+void perfdata_encode_lost(struct buf *out, const struct perfdata_origin *origin, uint64_t count)
+{
+	uint64_t body[] = { origin->id, count };
+
+	encode(out, PERF_RECORD_LOST, origin, body, sizeof(body), NULL);
+}
+
+void perfdata_encode_lost_samples(struct buf *out, const struct perfdata_origin *origin,
+				  uint64_t count)
+{
+	encode(out, PERF_RECORD_LOST_SAMPLES, origin, &count, sizeof(count), NULL);
+}
+
+void perfdata_encode_ksymbol(struct buf *out, const struct perfdata_origin *origin, uint64_t addr,
+			     uint32_t len, uint16_t type, uint16_t flags, const char *name)
+{
+	struct {
+		uint64_t addr;
+		uint32_t len;
+		uint16_t type, flags;
+	} body = { addr, len, type, flags };
+
+	encode(out, PERF_RECORD_KSYMBOL, origin, &body, sizeof(body), name);
+}
+
+void perfdata_encode_cgroup(struct buf *out, const struct perfdata_origin *origin, uint64_t cgroup,
+			    const char *path)
+{
+	encode(out, PERF_RECORD_CGROUP, origin, &cgroup, sizeof(cgroup), path);
+}
+
+void perfdata_encode_finished_round(struct buf *out)
+{
+	struct perf_event_header header = { PERFDATA_RECORD_FINISHED_ROUND, 0, sizeof(header) };
+
+	buf_add(out, &header, sizeof(header));
+}

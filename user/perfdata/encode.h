@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Each encoder appends one record to a buffer whose length is a multiple of 8. A failed allocation
+ * shows in the buffer's @err. Strings are cut at PATH_MAX.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "perfdata/format.h"
+
+/* Every event's sample_type has these bits, and may add any of PERFDATA_SAMPLE_OPTIONAL. */
+#define PERFDATA_SAMPLE_BASE                                                            \
+	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | \
+	 PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD)
+#define PERFDATA_SAMPLE_OPTIONAL \
+	(PERF_SAMPLE_ADDR | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_CGROUP)
+
+/* Who and when: the start of a sample, and the sample_id trailer of any other record. */
+struct perfdata_origin {
+	uint64_t id; /* of an event in the file */
+	uint64_t time;
+	uint32_t pid, tid;
+	uint32_t cpu;
+	uint16_t misc; /* for the record's header */
+};
+
+struct perfdata_sample {
+	uint64_t ip;
+	uint64_t period;
+	uint64_t addr;
+	uint64_t cgroup;
+	/* Innermost first, without PERF_CONTEXT_* markers. An empty part gets no marker. */
+	const uint64_t *kernel_ips, *user_ips;
+	uint32_t nr_kernel_ips, nr_user_ips;
+	const void *raw; /* padded here */
+	uint32_t raw_size;
+};
+
+struct perfdata_mapping {
+	uint64_t start, len, pgoff;
+	uint32_t prot, flags;
+	const char *path;
+	struct build_id id;
+	/* A record holds these only in place of an id. */
+	uint32_t major, minor;
+	uint64_t inode, generation;
+};
+
+/* Returns 0, -ENOMEM, or -E2BIG if the sample outgrows a record. Then nothing is appended. */
+int perfdata_encode_sample(struct buf *out, uint64_t sample_type,
+			   const struct perfdata_origin *origin,
+			   const struct perfdata_sample *sample);
+/* Adds PERF_RECORD_MISC_MMAP_BUILD_ID to the misc if the mapping has an id. */
+void perfdata_encode_mmap2(struct buf *out, const struct perfdata_origin *origin,
+			   const struct perfdata_mapping *mapping);
+void perfdata_encode_comm(struct buf *out, const struct perfdata_origin *origin, const char *comm);
+/* @origin is the new task. */
+void perfdata_encode_fork(struct buf *out, const struct perfdata_origin *origin, uint32_t ppid,
+			  uint32_t ptid);
+void perfdata_encode_exit(struct buf *out, const struct perfdata_origin *origin, uint32_t ppid,
+			  uint32_t ptid);
+void perfdata_encode_lost(struct buf *out, const struct perfdata_origin *origin, uint64_t count);
+void perfdata_encode_lost_samples(struct buf *out, const struct perfdata_origin *origin,
+				  uint64_t count);
+/* @type is a PERF_RECORD_KSYMBOL_TYPE_*, and @flags are PERF_RECORD_KSYMBOL_FLAGS_*. */
+void perfdata_encode_ksymbol(struct buf *out, const struct perfdata_origin *origin, uint64_t addr,
+			     uint32_t len, uint16_t type, uint16_t flags, const char *name);
+void perfdata_encode_cgroup(struct buf *out, const struct perfdata_origin *origin, uint64_t cgroup,
+			    const char *path);
+void perfdata_encode_finished_round(struct buf *out);
