@@ -3,6 +3,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <string.h>
 
 #include "base/build_id.h"
 
@@ -72,6 +73,7 @@ enum perfdata_feature {
 	PERFDATA_FEATURE_DIR_FORMAT = 24,
 	PERFDATA_FEATURE_COMPRESSED = 27,
 	PERFDATA_FEATURE_CLOCK_DATA = 29,
+	PERFDATA_FEATURE_END = 32, /* empty, it ends the features of a pipe */
 };
 
 /* In the misc of a build-id entry: its @id_size is valid. Without it the id has 20 bytes. */
@@ -117,3 +119,20 @@ struct perfdata_compression {
 };
 
 #define PERFDATA_COMPRESSION_ZSTD 1
+
+/* Records are not always aligned: compressed ones and those of old pipes have any size. */
+static inline struct perf_event_header perfdata_header_at(const void *record)
+{
+	struct perf_event_header header;
+
+	memcpy(&header, record, sizeof(header));
+	return header;
+}
+
+static inline uint64_t perfdata_u64_at(const void *data)
+{
+	uint64_t value;
+
+	memcpy(&value, data, sizeof(value));
+	return value;
+}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Writes a recording made on this host, to a file or a pipe: open, start, then writes and
- * checkpoints, finish, free. Failures are logged. One thread at a time may use a writer.
+ * checkpoints, finish, free. Failures are logged, except -EPIPE. Use it from one thread at a time.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ struct perfdata_event {
 
 /* Nothing here but @log is used after perfdata_writer_open() returns. */
 struct perfdata_writer_opts {
-	/* Symbolic links are followed. A FIFO or a device there gets the pipe format. */
+	/* A FIFO, a device or /dev/stdout gets the pipe format. See outfile_open() for links. */
 	const char *path;
 	/* Without @path, this descriptor gets the pipe format. It stays the caller's. */
 	int fd;

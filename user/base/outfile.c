@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "base/outfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/buf.h"
+#include "base/clock.h"
+
+struct outfile {
+	const struct logger *log;
+	int fd;
+	int dir; /* open until the file is published */
+	bool stream;
+	char temp[32]; /* its name in @dir meanwhile, if it has one */
+	const char *base;
+	char path[];
+};
+
+static struct outfile *outfile_new(const char *path, const struct logger *log)
+{
+	struct outfile *file = malloc(sizeof(*file) + strlen(path) + 1);
+
+	if (file) {
+		*file = (struct outfile){ .log = log, .fd = -1, .dir = -1 };
+		strcpy(file->path, path);
+		file->base = basename(file->path);
+	}
+	return file;
+}
+
+void outfile_free(struct outfile *file)
+{
+	if (!file)
+		return;
+	if (file->temp[0])
+		unlinkat(file->dir, file->temp, 0);
+	close_fd(&file->dir);
+	close_fd(&file->fd);
+	free(file);
+}
+
+static bool names_descriptor(const struct outfile *file)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	auto_close int fd = syscall(SYS_openat2, file->dir, file->base, &how, sizeof(how));
+
+	return fd < 0 && (errno == ELOOP || !strncmp(file->path, "/dev/std", strlen("/dev/std")));
+}
+
+/* Without @fd, creates the temporary name. With it, links the unnamed file there. */
+static int make_temp(struct outfile *file, unsigned int mode)
+{
+	uint64_t salt = now_ns();
+	char self[32];
+	int ret;
+
+	if (getrandom(&salt, sizeof(salt), GRND_NONBLOCK) < 0)
+		salt ^= (uint64_t)getpid() << 40;
+	snprintf(file->temp, sizeof(file->temp), ".bidcollect-%016llx", (unsigned long long)salt);
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", file->fd);
+	if (file->fd >= 0)
+		ret = linkat(AT_FDCWD, self, file->dir, file->temp, AT_SYMLINK_FOLLOW);
+	else
+		ret = file->fd = openat(file->dir, file->temp,
+					O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	if (ret >= 0)
+		return 0;
+	file->temp[0] = '\0';
+	return -errno;
+}
+
+static int create(struct outfile *file, unsigned int mode)
+{
+	/* An unnamed file leaves no litter if we are killed, but only /proc can name it later. */
+	if (!access("/proc/self/fd", X_OK))
+		file->fd = openat(file->dir, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+	return file->fd >= 0 ? 0 : make_temp(file, mode);
+}
+
+static int open_target(struct outfile *file, unsigned int mode)
+{
+	auto_free char *dir = strndup(file->path, file->base - file->path);
+	struct stat st;
+
+	if (!dir)
+		return -ENOMEM;
+	file->dir = open(*dir ? dir : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (file->dir < 0)
+		return -errno;
+	if (!*file->base)
+		return *dir ? -EISDIR : -ENOENT;
+	if (fstatat(file->dir, file->base, &st, 0))
+		return errno == ENOENT ? create(file, mode) : -errno;
+	if (S_ISDIR(st.st_mode))
+		return -EISDIR;
+	if (S_ISBLK(st.st_mode))
+		return -EPERM;
+	if (S_ISREG(st.st_mode) && !names_descriptor(file))
+		return create(file, mode);
+
+	file->stream = true;
+	file->fd = openat(file->dir, file->base, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+	return file->fd < 0 ? -errno : 0;
+}
+
+int outfile_open(const char *path, unsigned int mode, const struct logger *log,
+		 struct outfile **out)
+{
+	auto_ptr(outfile_free) struct outfile *file = outfile_new(path, log);
+	int err = file ? open_target(file, mode) : -ENOMEM;
+
+	if (err)
+		return log_errno(log, err, "cannot create %s", path);
+	*out = take_ptr(file);
+	return 0;
+}
+
+int outfile_from_fd(int fd, const struct logger *log, struct outfile **out)
+{
+	auto_ptr(outfile_free) struct outfile *file = outfile_new("the output", log);
+
+	if (!file)
+		return log_errno(log, -ENOMEM, "cannot open the output");
+	file->stream = true;
+	file->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	if (file->fd < 0)
+		return log_errno(log, -errno, "cannot open the output");
+	*out = take_ptr(file);
+	return 0;
+}
+
+int outfile_fd(const struct outfile *file)
+{
+	return file->fd;
+}
+
+const char *outfile_name(const struct outfile *file)
+{
+	return file->path;
+}
+
+bool outfile_is_stream(const struct outfile *file)
+{
+	return file->stream;
+}
+
+/* A descriptor that we were handed may be non-blocking. */
+static int write_waiting(int fd, const char *data, size_t len)
+{
+	for (size_t done = 0; done < len;) {
+		ssize_t n = write(fd, data + done, len - done);
+
+		if (n >= 0)
+			done += n;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			return -errno;
+	}
+	return 0;
+}
+
+int outfile_write(struct outfile *file, const void *data, size_t len)
+{
+	sigset_t sigpipe, before, pending;
+	int err;
+
+	/* SIGPIPE goes to the writing thread: hold it back there, and discard the one we caused. */
+	sigemptyset(&sigpipe);
+	sigaddset(&sigpipe, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+	sigpending(&pending);
+	err = write_waiting(file->fd, data, len);
+	if (err == -EPIPE && !sigismember(&pending, SIGPIPE))
+		TEMP_FAILURE_RETRY(sigtimedwait(&sigpipe, NULL, &(struct timespec){}));
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return err;
+}
+
+static int move_aside(const struct outfile *file)
+{
+	auto_buf struct buf old = {};
+	struct stat st;
+
+	/* An empty file is not worth the previous backup. */
+	if (fstatat(file->dir, file->base, &st, AT_SYMLINK_NOFOLLOW) || !st.st_size)
+		return 0;
+	buf_printf(&old, "%s.old", file->base);
+	if (renameat(file->dir, file->base, file->dir, buf_str(&old)))
+		return log_errno(file->log, -errno, "cannot rename %s to %s.old", file->path,
+				 file->path);
+	return 0;
+}
+
+int outfile_publish(struct outfile *file, bool keep_old)
+{
+	int err;
+
+	if (file->stream || file->dir < 0)
+		return 0;
+	err = file->temp[0] ? 0 : make_temp(file, 0);
+	if (err)
+		return log_errno(file->log, err, "cannot create %s", file->path);
+	err = keep_old ? move_aside(file) : 0;
+	if (err)
+		return err;
+	if (renameat(file->dir, file->temp, file->dir, file->base))
+		return log_errno(file->log, -errno, "cannot create %s", file->path);
+	file->temp[0] = '\0';
+	close_fd(&file->dir);
+	return 0;
+}

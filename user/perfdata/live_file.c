@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "perfdata/live_file.h"
+
+#include <errno.h>
+
+#include "base/io.h"
+#include "perfdata/encode.h"
+
+#define MARKER_SIZE sizeof(struct perf_event_header)
+/* A fatal signal can cut a write short, but only at a multiple of this. */
+#define ATOMIC_WRITE 4096
+
+static size_t table_size(const struct perfdata_header *header)
+{
+	size_t size = 0;
+
+	perfdata_for_each_feature(feature, header->features)
+		size += sizeof(struct perfdata_section);
+	return size;
+}
+
+static uint64_t table_offset(const struct perfdata_header *header)
+{
+	return header->data.offset + header->data.size;
+}
+
+/* Appends to @out what goes at @file->end, a marker and a table, and points @header at it. */
+static void encode_tail(struct buf *out, const struct perfdata_live_file *file,
+			struct perfdata_header *header, const struct buf *id_table)
+{
+	uint64_t marker_end = file->end + MARKER_SIZE;
+
+	/* The marker's size must change in one step, so its last two bytes share a page. */
+	if (marker_end % ATOMIC_WRITE == 1) {
+		perfdata_encode_finished_round(out);
+		marker_end += MARKER_SIZE;
+	}
+	perfdata_encode_finished_round(out);
+	header->data.size = marker_end - header->data.offset;
+	if (id_table->len)
+		header->features[0] |= 1ULL << PERFDATA_FEATURE_BUILD_ID;
+
+	perfdata_for_each_feature(feature, header->features) {
+		struct perfdata_section section = file->payloads[feature];
+
+		if (feature == PERFDATA_FEATURE_BUILD_ID)
+			section = (struct perfdata_section){ marker_end + table_size(header),
+							     id_table->len };
+		buf_add(out, &section, sizeof(section));
+	}
+	buf_add(out, id_table->data, id_table->len);
+}
+
+static void encode_events(struct buf *out, struct perfdata_header *header,
+			  const struct perfdata_live_event *events, size_t nr_events)
+{
+	size_t ids_offset = out->len;
+
+	for (size_t i = 0; i < nr_events; i++)
+		buf_add_u64(out, events[i].id);
+	header->attr_size = sizeof(events->attr) + sizeof(struct perfdata_section);
+	header->attrs = (struct perfdata_section){ out->len, nr_events * header->attr_size };
+	for (size_t i = 0; i < nr_events; i++) {
+		buf_add(out, events[i].attr, sizeof(events->attr));
+		buf_add_u64(out, ids_offset + i * sizeof(events->id));
+		buf_add_u64(out, sizeof(events->id));
+	}
+}
+
+int perfdata_live_create(struct perfdata_live_file *file, int fd,
+			 const struct perfdata_live_event *events, size_t nr_events,
+			 const struct perfdata_features *features)
+{
+	struct perfdata_header *header = &file->header;
+	auto_buf struct buf out = {};
+
+	file->fd = fd;
+	*header = (struct perfdata_header){ .magic = PERFDATA_MAGIC, .size = sizeof(*header) };
+	memcpy(header->features, features->present, sizeof(header->features));
+	buf_add_zeros(&out, sizeof(*header));
+	encode_events(&out, header, events, nr_events);
+	perfdata_for_each_feature(feature, features->present) {
+		const struct buf *payload = &features->payloads[feature];
+
+		file->payloads[feature] = (struct perfdata_section){ out.len, payload->len };
+		buf_add(&out, payload->data, payload->len);
+		buf_add_zeros(&out, align_up(out.len, 8) - out.len);
+	}
+	header->data.offset = file->end = out.len;
+	encode_tail(&out, file, header, &(struct buf){});
+	if (out.err)
+		return out.err;
+	memcpy(out.data, header, sizeof(*header));
+	file->end = out.len;
+	return pwrite_all(fd, out.data, out.len, 0);
+}
+
+/* As pwrite_all(), but adds to *@done what it wrote, also when it fails. */
+static int pwrite_counted(int fd, const char *data, size_t len, uint64_t offset, size_t *done)
+{
+	for (size_t at = 0; at < len;) {
+		ssize_t n = TEMP_FAILURE_RETRY(pwrite(fd, data + at, len - at, offset + at));
+
+		if (n < 0)
+			return -errno;
+		at += n;
+		*done += n;
+	}
+	return 0;
+}
+
+int perfdata_live_append(struct perfdata_live_file *file, const void *records, size_t len,
+			 size_t *kept)
+{
+	static const char zeros[2 * MARKER_SIZE + sizeof(file->payloads)];
+	size_t reserve = 2 * MARKER_SIZE + table_size(&file->header), done = 0;
+	int err;
+
+	/* Records count as written only with room behind them for a commit. */
+	err = pwrite_counted(file->fd, records, len, file->end, &done) ?:
+		      pwrite_counted(file->fd, zeros, reserve, file->end + len, &done);
+	for (*kept = err ? 0 : len; *kept < len;) {
+		size_t next = *kept + perfdata_header_at((const char *)records + *kept).size;
+
+		if (next + reserve > done)
+			break;
+		*kept = next;
+	}
+	file->end += *kept;
+	return err;
+}
+
+int perfdata_live_update(struct perfdata_live_file *file, unsigned int feature, const void *payload)
+{
+	const struct perfdata_section *section = &file->payloads[feature];
+
+	return pwrite_all(file->fd, payload, section->size, section->offset);
+}
+
+static int resize_marker(int fd, const struct perfdata_header *header, uint16_t size)
+{
+	return pwrite_all(fd, &size, sizeof(size), table_offset(header) - sizeof(size));
+}
+
+static int commit(struct perfdata_live_file *file, const struct buf *id_table)
+{
+	struct perfdata_header old = file->header, header = old;
+	auto_buf struct buf tail = {}, filler = {};
+	int fd = file->fd, err;
+
+	encode_tail(&tail, file, &header, id_table);
+	for (size_t i = 0; i < table_size(&old) / MARKER_SIZE; i++)
+		perfdata_encode_finished_round(&filler);
+	if (tail.err || filler.err)
+		return -ENOMEM;
+
+	err = pwrite_all(fd, tail.data, tail.len, file->end);
+	err = err ?: resize_marker(fd, &old, MARKER_SIZE + filler.len);
+	err = err ?: pwrite_all(fd, &header, sizeof(header), 0);
+	if (err)
+		return err;
+	file->header = header;
+	file->end += tail.len;
+	err = pwrite_all(fd, filler.data, filler.len, table_offset(&old));
+	return err ?: resize_marker(fd, &old, MARKER_SIZE);
+}
+
+int perfdata_live_commit(struct perfdata_live_file *file)
+{
+	if (file->end == table_offset(&file->header) + table_size(&file->header) ||
+	    perfdata_feature_bit(file->header.features, PERFDATA_FEATURE_BUILD_ID))
+		return 0;
+	return commit(file, &(struct buf){});
+}
+
+int perfdata_live_finish(struct perfdata_live_file *file, const struct buf *id_table)
+{
+	int err = id_table->len ? commit(file, id_table) : perfdata_live_commit(file);
+
+	if (!err && ftruncate(file->fd, file->end))
+		return -errno;
+	return err;
+}
