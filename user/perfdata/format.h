@@ -52,6 +52,7 @@ enum perfdata_record_type {
 };
 
 enum perfdata_feature {
+	PERFDATA_FEATURE_RESERVED = 0,
 	PERFDATA_FEATURE_TRACING_DATA = 1,
 	PERFDATA_FEATURE_BUILD_ID = 2,
 	PERFDATA_FEATURE_HOSTNAME = 3,

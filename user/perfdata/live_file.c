@@ -7,6 +7,8 @@
 #include "perfdata/encode.h"
 
 #define MARKER_SIZE sizeof(struct perf_event_header)
+/* Two, and one more where those would be badly placed or all the data there is. */
+#define MARKERS_MAX (3 * MARKER_SIZE)
 /* A fatal signal can cut a write short, but only at a multiple of this. */
 #define ATOMIC_WRITE 4096
 
@@ -24,18 +26,23 @@ static uint64_t table_offset(const struct perfdata_header *header)
 	return header->data.offset + header->data.size;
 }
 
-/* Appends to @out what goes at @file->end, a marker and a table, and points @header at it. */
+static void add_finished_rounds(struct buf *out, size_t len)
+{
+	for (size_t i = 0; i < len / MARKER_SIZE; i++)
+		perfdata_encode_finished_round(out);
+}
+
+/* Appends to @out what goes at @file->end, markers and a table, and points @header at it. */
 static void encode_tail(struct buf *out, const struct perfdata_live_file *file,
 			struct perfdata_header *header, const struct buf *id_table)
 {
-	uint64_t marker_end = file->end + MARKER_SIZE;
+	uint64_t marker_end = file->end + 2 * MARKER_SIZE;
 
-	/* The marker's size must change in one step, so its last two bytes share a page. */
-	if (marker_end % ATOMIC_WRITE == 1) {
-		perfdata_encode_finished_round(out);
-		marker_end += MARKER_SIZE;
-	}
-	perfdata_encode_finished_round(out);
+	/* The last marker's size must change in one step, so its two bytes share a page. */
+	marker_end += file->end == header->data.offset || marker_end % ATOMIC_WRITE == 1 ?
+			      MARKER_SIZE :
+			      0;
+	add_finished_rounds(out, marker_end - file->end);
 	header->data.size = marker_end - header->data.offset;
 	if (id_table->len)
 		header->features[0] |= 1ULL << PERFDATA_FEATURE_BUILD_ID;
@@ -112,8 +119,8 @@ static int pwrite_counted(int fd, const char *data, size_t len, uint64_t offset,
 int perfdata_live_append(struct perfdata_live_file *file, const void *records, size_t len,
 			 size_t *kept)
 {
-	static const char zeros[2 * MARKER_SIZE + sizeof(file->payloads)];
-	size_t reserve = 2 * MARKER_SIZE + table_size(&file->header), done = 0;
+	static const char zeros[MARKERS_MAX + sizeof(file->payloads)];
+	size_t reserve = MARKERS_MAX + table_size(&file->header), done = 0;
 	int err;
 
 	/* Records count as written only with room behind them for a commit. */
@@ -144,17 +151,19 @@ static int resize_marker(int fd, const struct perfdata_header *header, uint16_t 
 
 static int commit(struct perfdata_live_file *file, const struct buf *id_table)
 {
-	struct perfdata_header old = file->header, header = old;
+	struct perfdata_header old = file->header, parked = old, header = old;
 	auto_buf struct buf tail = {}, filler = {};
 	int fd = file->fd, err;
 
 	encode_tail(&tail, file, &header, id_table);
-	for (size_t i = 0; i < table_size(&old) / MARKER_SIZE; i++)
-		perfdata_encode_finished_round(&filler);
+	add_finished_rounds(&filler, table_size(&old));
+	parked.data.size -= 2 * MARKER_SIZE;
+	parked.features[0] |= 1ULL << PERFDATA_FEATURE_RESERVED;
 	if (tail.err || filler.err)
 		return -ENOMEM;
 
 	err = pwrite_all(fd, tail.data, tail.len, file->end);
+	err = err ?: pwrite_all(fd, &parked, sizeof(parked), 0);
 	err = err ?: resize_marker(fd, &old, MARKER_SIZE + filler.len);
 	err = err ?: pwrite_all(fd, &header, sizeof(header), 0);
 	if (err)

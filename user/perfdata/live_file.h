@@ -3,18 +3,22 @@
  * A perf.data file that is valid at every instant while it grows.
  *
  * The table of features has to follow the data directly, but their payloads may lie anywhere, so
- * those are written once, ahead of the data. Each commit ends the data with a FINISHED_ROUND, the
- * marker, and a table. New records go beyond that table, where no reader looks:
+ * those are written once, ahead of the data. Each commit ends the data with two FINISHED_ROUND
+ * records, the markers, and a table. New records go beyond that table, where no reader looks:
  *
- *	header | attrs | payloads | data | marker | table | new records
+ *	header | attrs | payloads | data | markers | table | new records
  *
- * The next commit takes them in with five writes, each of which leaves a valid file:
+ * The next commit takes them in with six writes, each of which leaves a file that perf reads:
  *
- *	1. append a new marker and a new table;
- *	2. enlarge the old marker, so that readers step over the old table;
- *	3. point the header at the new table;
- *	4. overwrite the old table with FINISHED_ROUND records;
- *	5. shrink the old marker again, for readers that insist on its size.
+ *	1. append new markers and a new table;
+ *	2. end the data before the old markers, which now pass for the table's entry of feature 0;
+ *	3. enlarge the second marker to cover the old table;
+ *	4. point the header at the new table;
+ *	5. overwrite the old table with FINISHED_ROUND records;
+ *	6. shrink the marker again, for readers that insist on its size.
+ *
+ * perf ignores feature 0. Step 2 is needed because a record that reaches past the end of the data
+ * makes perf unmap the file under the events that it has queued.
  */
 #pragma once
 
