@@ -35,12 +35,10 @@ enum keeper_kind {
 	/*
 	 * The module with @id in the host's file @path, compressed or not. It is cached unpacked,
 	 * under @path less its compression suffix: name it so in MMAP2, whatever the compression.
+	 * For a module without a file, pass "[NAME]": its symbols are then taken from the kernel.
 	 */
 	KEEPER_MODULE,
-	/*
-	 * The running kernel's symbols. Cheap if the cache has them for this boot and these
-	 * modules. Send it again after a module was loaded.
-	 */
+	/* The running kernel's own symbols. Once is enough: modules come by KEEPER_MODULE. */
 	KEEPER_KALLSYMS,
 	/*
 	 * The perf map of @pid and @tid, if they live in other namespaces. Its outcome comes when
@@ -143,6 +141,8 @@ struct keeper_reply {
 int keeper_start(struct keeper **keeper, const struct keeper_opts *opts);
 /* Readable, level-triggered, when keeper_next() has something to do. */
 int keeper_fd(const struct keeper *keeper);
+/* The helper process, whose own system calls a recording may want to leave out. */
+pid_t keeper_pid(const struct keeper *keeper);
 /* Returns 0, -ENOBUFS if too many requests are unanswered, or -EPIPE if the helper has ended. */
 int keeper_submit(struct keeper *keeper, const struct keeper_request *request);
 /* Takes the next reply, if there is one. Call it until it returns false. */
