@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "elf/reader.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HOST_DATA (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
+
+/* For a union of a structure's two classes. */
+#define class_size(elf, u) ((elf)->is_64 ? sizeof((u).c64) : sizeof((u).c32))
+#define class_field(elf, u, name) \
+	((elf)->is_64 ? elf_field(elf, (u).c64.name) : elf_field(elf, (u).c32.name))
+
+union file_header {
+	Elf32_Ehdr c32;
+	Elf64_Ehdr c64;
+};
+
+union segment_header {
+	Elf32_Phdr c32;
+	Elf64_Phdr c64;
+};
+
+union section_header {
+	Elf32_Shdr c32;
+	Elf64_Shdr c64;
+};
+
+static bool move_window(struct elf_reader *elf, uint64_t offset)
+{
+	uint64_t start = offset - offset % sizeof(elf->window);
+	ssize_t n = TEMP_FAILURE_RETRY(pread(elf->fd, elf->window, sizeof(elf->window), start));
+
+	if (n < 0)
+		elf->err = -errno;
+	elf->window_offset = start;
+	elf->window_len = n < 0 ? 0 : n;
+	return offset - start < elf->window_len;
+}
+
+bool elf_read(struct elf_reader *elf, uint64_t offset, void *out, size_t len)
+{
+	if (elf->err || offset > elf->size || len > elf->size - offset)
+		return false;
+	if (elf->fd < 0) {
+		memcpy(out, elf->memory + offset, len);
+		return true;
+	}
+	for (size_t done = 0, n; done < len; done += n) {
+		uint64_t at = offset + done;
+
+		if (at - elf->window_offset >= elf->window_len && !move_window(elf, at))
+			return false;
+		at -= elf->window_offset;
+		n = min_u64(len - done, elf->window_len - at);
+		memcpy((char *)out + done, elf->window + at, n);
+	}
+	return true;
+}
+
+static bool read_entry(struct elf_reader *elf, const struct elf_table *table, uint32_t index,
+		       void *out, size_t size)
+{
+	return index < table->count && table->offset <= elf->size &&
+	       elf_read(elf, table->offset + (uint64_t)index * size, out, size);
+}
+
+bool elf_read_segment(struct elf_reader *elf, uint32_t index, struct elf_part *part)
+{
+	union segment_header header;
+
+	if (!read_entry(elf, &elf->segments, index, &header, class_size(elf, header)))
+		return false;
+	*part = (struct elf_part){
+		.type = class_field(elf, header, p_type),
+		.flags = class_field(elf, header, p_flags),
+		.address = class_field(elf, header, p_vaddr),
+		.offset = class_field(elf, header, p_offset),
+		.size = class_field(elf, header, p_filesz),
+		.align = class_field(elf, header, p_align),
+	};
+	return true;
+}
+
+bool elf_read_section(struct elf_reader *elf, uint32_t index, struct elf_part *part)
+{
+	union section_header header;
+
+	if (!read_entry(elf, &elf->sections, index, &header, class_size(elf, header)))
+		return false;
+	*part = (struct elf_part){
+		.type = class_field(elf, header, sh_type),
+		.flags = class_field(elf, header, sh_flags),
+		.address = class_field(elf, header, sh_addr),
+		.offset = class_field(elf, header, sh_offset),
+		.size = class_field(elf, header, sh_size),
+		.align = class_field(elf, header, sh_addralign),
+	};
+	if (part->type == SHT_NOBITS || part->type == SHT_NULL)
+		part->size = 0;
+	return true;
+}
+
+/* Counts that overflow the file header are kept in the first section header. */
+static void read_large_counts(struct elf_reader *elf)
+{
+	union section_header first;
+
+	if (!elf_read(elf, elf->sections.offset, &first, class_size(elf, first)))
+		return;
+	if (!elf->sections.count)
+		elf->sections.count = min_u64(class_field(elf, first, sh_size), UINT32_MAX);
+	if (elf->segments.count == PN_XNUM)
+		elf->segments.count = class_field(elf, first, sh_info);
+}
+
+static void locate_tables(struct elf_reader *elf, const union file_header *header)
+{
+	size_t segment_size = elf->is_64 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+	size_t section_size = elf->is_64 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
+
+	if (class_field(elf, *header, e_phentsize) == segment_size)
+		elf->segments.offset = class_field(elf, *header, e_phoff);
+	if (class_field(elf, *header, e_shentsize) == section_size)
+		elf->sections.offset = class_field(elf, *header, e_shoff);
+	if (elf->segments.offset)
+		elf->segments.count = class_field(elf, *header, e_phnum);
+	if (elf->sections.offset)
+		elf->sections.count = class_field(elf, *header, e_shnum);
+	if (elf->sections.offset && (!elf->sections.count || elf->segments.count == PN_XNUM))
+		read_large_counts(elf);
+}
+
+static int read_file_header(struct elf_reader *elf)
+{
+	unsigned char ident[EI_NIDENT];
+	union file_header header;
+
+	if (!elf_read(elf, 0, ident, sizeof(ident)))
+		return elf->err ?: -ENOEXEC;
+	if (memcmp(ident, ELFMAG, SELFMAG) != 0 ||
+	    (ident[EI_CLASS] != ELFCLASS32 && ident[EI_CLASS] != ELFCLASS64) ||
+	    (ident[EI_DATA] != ELFDATA2LSB && ident[EI_DATA] != ELFDATA2MSB))
+		return -ENOEXEC;
+	elf->is_64 = ident[EI_CLASS] == ELFCLASS64;
+	elf->swapped = ident[EI_DATA] != HOST_DATA;
+	if (!elf_read(elf, 0, &header, class_size(elf, header)))
+		return elf->err ?: -ENOEXEC;
+	locate_tables(elf, &header);
+	return elf->err;
+}
+
+int elf_reader_from_fd(struct elf_reader *elf, int fd)
+{
+	struct stat st;
+
+	*elf = (struct elf_reader){ .fd = fd };
+	if (fstat(fd, &st))
+		return -errno;
+	elf->size = st.st_size;
+	return read_file_header(elf);
+}
+
+int elf_reader_from_memory(struct elf_reader *elf, const void *image, size_t size)
+{
+	*elf = (struct elf_reader){ .fd = -1, .memory = image, .size = size };
+	return read_file_header(elf);
+}

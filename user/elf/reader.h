@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Bounded reading of an untrusted ELF file's headers. Unlike libelf it allocates nothing, however
+ * large the file says that its tables are, and reads what is left of a file that was cut short.
+ */
+#pragma once
+
+#include <elf.h>
+
+#include "base/util.h"
+
+struct elf_table {
+	uint64_t offset;
+	uint32_t count;
+};
+
+struct elf_reader {
+	/* Negative when reading from @memory. */
+	int fd;
+	const unsigned char *memory;
+	uint64_t size;
+	/* The first failed read, as a negative errno. Running off the file's end is not one. */
+	int err;
+
+	bool is_64;
+	bool swapped;
+	struct elf_table segments;
+	struct elf_table sections;
+
+	uint64_t window_offset;
+	size_t window_len;
+	unsigned char window[4096];
+};
+
+/* A segment or a section. */
+struct elf_part {
+	uint32_t type;
+	uint64_t flags;
+	uint64_t address;
+	uint64_t offset;
+	/* In the file. */
+	uint64_t size;
+	uint64_t align;
+};
+
+/* Both return 0, -ENOEXEC or the errno of a failed read. There is nothing to release. */
+int elf_reader_from_fd(struct elf_reader *elf, int fd);
+int elf_reader_from_memory(struct elf_reader *elf, const void *image, size_t size);
+
+/* These return whether all that was asked for could be read. */
+bool elf_read(struct elf_reader *elf, uint64_t offset, void *out, size_t len);
+bool elf_read_segment(struct elf_reader *elf, uint32_t index, struct elf_part *part);
+bool elf_read_section(struct elf_reader *elf, uint32_t index, struct elf_part *part);
+
+/* A field of a structure that was read from the file, in our byte order. */
+#define elf_field(elf, field) elf_to_host(elf, field, sizeof(field))
+
+static inline uint64_t elf_to_host(const struct elf_reader *elf, uint64_t value, size_t size)
+{
+	return elf->swapped ? __builtin_bswap64(value) >> (64 - 8 * size) : value;
+}
