@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A request inside the helper. It takes up to two steps, each on a thread of its own: a quick one
+ * that gets hold of the source before it can vanish, and a slow one that copies it.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "collect/keeper.h"
+#include "store/store.h"
+
+/* The most descriptors that a step has open at once, with those that its job holds. */
+#define JOB_STEP_FDS 6
+
+/* What all jobs share. */
+struct job_context {
+	const char *cache_dir;
+	uint64_t budget;
+	struct quota perf_map_quota;
+	/* Whether /proc numbers processes as we do. If not, it would show us strangers. */
+	bool proc_is_ours;
+
+	pthread_mutex_t store_lock;
+	struct store *store;
+};
+
+enum job_state {
+	JOB_NEW,
+	/* Ready for the second step once @wait_fd, if there is one, is readable. */
+	JOB_HELD,
+	JOB_DONE,
+};
+
+struct job {
+	struct job_context *context;
+	struct keeper_request request;
+	enum job_state state;
+
+	/* What the first step leaves for the second. */
+	int fd;
+	int dir_fd;
+	int wait_fd;
+	uint64_t size;
+	pid_t inner_pid;
+
+	enum keeper_id_status id_status;
+	struct build_id id;
+	enum keeper_outcome outcome;
+	int err;
+
+	/* For the scheduler. */
+	struct job *next;
+	struct lane *lane;
+	bool id_sent;
+	char path[];
+};
+
+/* Returns NULL if memory is short. A job that is done holds nothing else, so free() ends it. */
+struct job *job_new(struct job_context *context, const struct keeper_request *request);
+/* Takes the next step, which may block for ever. */
+void job_step(struct job *job);
+/* Ends the job with a negative errno, without its next step. */
+void job_abort(struct job *job, int err);
+unsigned int job_held_fds(const struct job *job);
+
+/* For the steps. */
+void job_end(struct job *job, enum keeper_outcome outcome);
+/* Ends the job by what a function of the store returned. */
+void job_end_stored(struct job *job, int result);
+/* Sets @id_status by what a function of elf/id.h returned. */
+void job_set_id_status(struct job *job, int err);
+/* Opens the cache on first use, so that a slow one delays no id. Ends the job if it cannot. */
+struct store *job_store(struct job *job);
+
+void job_hold_file(struct job *job);
+void job_keep_file(struct job *job);
+void job_hold_vdso(struct job *job);
+void job_keep_vdso(struct job *job);
+void job_hold_module(struct job *job);
+void job_keep_module(struct job *job);
+void job_keep_kallsyms(struct job *job);
+void job_hold_perf_map(struct job *job);
+void job_keep_perf_map(struct job *job);
