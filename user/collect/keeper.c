@@ -248,7 +248,7 @@ const char *keeper_outcome_text(enum keeper_outcome outcome)
 		[KEEPER_ALREADY_CACHED] = "already cached",
 		[KEEPER_SKIPPED] = "nothing to keep",
 		[KEEPER_CLASH] = "a different file with the same build id was cached first",
-		[KEEPER_OVER_BUDGET] = "over the size limit",
+		[KEEPER_OVER_BUDGET] = "over the size budget",
 		[KEEPER_DISK_FULL] = "the disk is nearly full",
 		[KEEPER_GONE] = "gone before it could be copied",
 		[KEEPER_CHANGED] = "changed before it could be copied",

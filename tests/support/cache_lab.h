@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* For tests of the cache and the keeper. Each test works in a fresh directory, also its HOME. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "collect/keeper.h"
+#include "support/elfgen.h"
+
+/* In the test's directory, where perf looks for it too. */
+#define LAB_CACHE ".debug"
+
+int lab_enter(void **state);
+int lab_leave(void **state);
+#define lab_test(fn) cmocka_unit_test_setup_teardown(fn, lab_enter, lab_leave)
+
+/* Returns whether the shell command succeeded. */
+printf_like(1, 2) bool lab_shell(const char *fmt, ...);
+#define assert_shell(...) assert_true(lab_shell(__VA_ARGS__))
+/* Skips the test if @program is not installed. */
+void lab_need(const char *program);
+
+/* Twenty times @byte. */
+struct build_id lab_id(uint8_t byte);
+#define assert_id_equal(a, b) assert_string_equal(build_id_hex(a), build_id_hex(b))
+/* Writes over @path in place. */
+void lab_write(const char *path, const void *data, size_t size);
+/* A file with lab_id(@id_byte), or without an id for 0, that loads @size bytes of @fill. */
+void lab_write_elf(const char *path, uint8_t id_byte, size_t size, char fill);
+/* Asserts that the file @name in the entry of @id has the content of @path. */
+void lab_assert_cached(const struct build_id *id, const char *name, const char *path);
+
+/* Forks a process that runs @prepare, if given, and then sleeps. It dies with the test. */
+pid_t lab_spawn(void (*prepare)(void *arg), void *arg);
+void lab_kill(pid_t pid);
+/* Waits until a write would give any existing file a new timestamp. */
+void lab_next_tick(void);
+
+/* A process that maps a file, and the request that BPF would make of it. */
+struct lab_mapping {
+	struct keeper_request request;
+	char path[4096];
+};
+
+/* The inode of @path as it is now, seen a while after it was written. */
+void lab_see(struct keeper_request *request, const char *path);
+/* @prepare, if given, runs in the new process with @mapping, after the file is mapped. */
+void lab_map(struct lab_mapping *mapping, const char *path, void (*prepare)(void *mapping));
+
+struct lab_answer {
+	enum keeper_id_status id_status;
+	struct build_id id;
+	enum keeper_outcome outcome;
+	int err;
+};
+
+struct keeper *lab_keeper(void);
+/* Fails the test if none comes. */
+struct keeper_reply lab_reply(struct keeper *keeper);
+/* Submits @request and collects its replies, which must be the next ones. */
+struct lab_answer lab_ask(struct keeper *keeper, const struct keeper_request *request);
+/* The same, of a keeper of its own. */
+struct lab_answer lab_ask_once(const struct keeper_request *request);
