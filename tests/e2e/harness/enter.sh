@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=sh
+# usage: enter.sh DIRECTORY COMMAND...
+# In a fresh mount namespace, makes DIRECTORY /tmp and runs the command there.
+
+set -e
+mount --bind "$1" /tmp
+shift
+cd /tmp
+env -i HOME=/tmp/home PATH=/tmp/bin:/usr/sbin:/usr/bin:/sbin:/bin:/busybox LC_ALL=C \
+	DEBUGINFOD_URLS= "$@"

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The machines under test. Each runs the file `script` of a directory that it sees as /tmp."""
+
+import platform
+import select
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).resolve().parent
+TOP = HERE.parents[2]
+
+
+def isolated(directory, *command):
+    """The command line that runs `command` here, in new namespaces, with `directory` as /tmp."""
+    unshare = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    return [*unshare, "sh", HERE / "enter.sh", directory, *command]
+
+
+class Local:
+    name = "local"
+    arch = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+    root = Path("/")
+    cc = ["gcc"]
+    rate = 1999
+    work = 100
+
+    def __init__(self, build, home):
+        self.build = build
+        self.home = home
+
+    def run(self, directory, timeout):
+        command = isolated(directory, "timeout", "-s", "KILL", str(timeout), "sh", "script")
+        return subprocess.run(command, stdin=subprocess.DEVNULL, timeout=timeout + 30).returncode
+
+    def close(self):
+        pass
+
+
+class Guest:
+    """Boots on first use, and again after a test that brought it down."""
+
+    # Emulation is some twenty times slower: samples cost more, and the loader needs longer.
+    rate = 199
+    work = 250
+
+    def __init__(self, name, build, home):
+        self.name = name
+        self.home = home
+        self.series, self.arch = name.split("-")
+        self.modules = self.fetch("kernel", self.series, self.arch) / "lib/modules"
+        self.root, self.build, self.cc = Path("/"), build, ["gcc"]
+        if self.arch == "arm64":
+            self.root = self.fetch("root", "arm64")
+            self.build = build / "arm64"
+            self.cc = [TOP / "scripts/cross-arm64", "cc"]
+        self.share = home / "share"
+        self.share.mkdir()
+        for script in ("agent.sh", "enter.sh"):
+            shutil.copy(HERE / script, self.share)
+        self.runner = None
+
+    @staticmethod
+    def fetch(*what):
+        printed = subprocess.check_output([TOP / "scripts/guest-fetch", *what], text=True)
+        return Path(printed.strip())
+
+    def boot(self):
+        console = f"--console={self.home}/console"
+        self.runner = subprocess.Popen(
+            [TOP / "scripts/guest", console, self.name, "sh", "agent.sh"],
+            cwd=self.share, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+        )
+
+    def run(self, directory, timeout):
+        if not self.runner:
+            self.boot()
+        archive = self.share / "lab.tar"
+        subprocess.run(["tar", "-cf", archive, "-C", directory, "."], check=True)
+        print(timeout, file=self.runner.stdin, flush=True)
+        answered = select.select([self.runner.stdout], [], [], timeout + 120)[0]
+        status = self.runner.stdout.readline() if answered else ""
+        if not status:
+            self.runner.send_signal(signal.SIGINT)
+            self.close()
+            pytest.fail(f"{self.name} stopped answering")
+        shutil.rmtree(directory)
+        directory.mkdir()
+        subprocess.run(["tar", "-xmf", archive, "-C", directory], check=True)
+        return int(status)
+
+    def close(self):
+        runner, self.runner = self.runner, None
+        if runner:
+            runner.communicate(timeout=60)
+            if runner.returncode:
+                pytest.fail(f"{self.name} went wrong:\n{(self.home / 'console').read_text()}")

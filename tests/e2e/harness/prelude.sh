@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=sh
+# What a test's script can use. The harness sets RATE, a sampling frequency that suits the machine,
+# and WORK, the milliseconds that a workload needs to be sampled well.
+
+set -eu
+exec >/tmp/stdout 2>/tmp/stderr
+
+fail() {
+	echo "$*" >&2
+	exit 1
+}
+
+# eventually COMMAND...: waits for the command to succeed.
+eventually() {
+	tries=0
+	until "$@"; do
+		[ $((tries += 1)) -lt 1500 ] || fail "gave up waiting for: $*"
+		sleep 0.02
+	done
+}
+
+await() {
+	eventually test -e "$1"
+}
+
+# attempt NAME COMMAND...: keeps the command's stderr in NAME.log, and its status in NAME.status.
+attempt() {
+	attempt=$1 status=0
+	shift
+	"$@" 2>"$attempt.log" || status=$?
+	echo $status >"$attempt.status"
+}
+
+# record ARGUMENT...: records to $DATA.
+DATA=/tmp/perf.data
+record() {
+	attempt "$DATA" bidcollect -v -F "$RATE" -o "$DATA" "$@"
+}
+
+is_recording() {
+	grep -qsx 'bidcollect: recording' "$DATA.log" && return
+	kill -0 "$RECORDER" || fail "bidcollect ended early: $(tail "$DATA.log")"
+	return 1
+}
+
+# start ARGUMENT...: as record, but returns once sampling has begun. $RECORDER is the process.
+start() {
+	rm -f "$DATA.log"
+	env --default-signal=INT bidcollect -v -F "$RATE" -o "$DATA" "$@" 2>"$DATA.log" &
+	RECORDER=$!
+	eventually is_recording
+}
+
+# finish: waits for the recorder to end by itself.
+finish() {
+	status=0
+	wait "$RECORDER" || status=$?
+	echo $status >"$DATA.status"
+}
+
+# stop [SIGNAL]
+stop() {
+	kill -"${1-INT}" "$RECORDER"
+	finish
+}
+
+as_nobody() {
+	setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+}
+
+# skip REASON: ends a script that this machine cannot run.
+skip() {
+	echo "$*" >"${SKIPPED-/tmp/skipped}"
+	exit 0
+}

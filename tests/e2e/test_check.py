@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`bidcollect check`, and what a machine that cannot record is told."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+FLAVORS = ["counter", "tracepoint", "fentry"]
+SUPPORT_TABLE = Path(__file__).parents[2] / "docs/testing.md"
+
+
+def available(offers):
+    return set(re.fullmatch(r"\w+ \(available: (.*)\)", offers["hooks"])[1].split(", "))
+
+
+def test_check_names_the_paths_in_use(offers):
+    assert offers["hooks"].split()[0] in available(offers)
+    assert "tracepoint" in available(offers) <= set(FLAVORS)
+    assert offers["id reader"]
+
+
+@pytest.mark.guest_only
+def test_support_table_tells_the_truth(machine, offers):
+    row = re.search(rf"^\| `{machine.name}` .*", SUPPORT_TABLE.read_text(), re.M)[0]
+    assert {flavor for flavor in FLAVORS if flavor in row} == available(offers)
+
+
+@pytest.mark.parametrize("flavor", FLAVORS)
+def test_flavor_that_the_kernel_lacks_is_refused_by_name(lab, offers, flavor):
+    if flavor in available(offers):
+        pytest.skip(f"this kernel has the {flavor} hooks")
+    lab.run(f"echo precious >perf.data; attempt refusal bidcollect --hooks={flavor} touch ran")
+    status, message = lab.outcome("refusal")
+    assert status == 1 and flavor in message
+    assert lab.read("perf.data") == "precious\n"
+    assert not lab.file("ran").exists()
+
+
+@pytest.mark.parametrize("command", ["check", "-a true"])
+def test_no_privilege(lab, command):
+    lab.run(f"attempt refusal as_nobody bidcollect {command}")
+    status, message = lab.outcome("refusal")
+    assert status == 1 and len(message.splitlines()) == 1
+    assert re.search("root|sudo", message) and "CAP_" in message
+
+
+@pytest.mark.parametrize("command", ["check", "-a true"])
+def test_no_btf(lab, command):
+    lab.run(f"mount -t tmpfs none /sys/kernel/btf; attempt refusal bidcollect {command}")
+    status, message = lab.outcome("refusal")
+    assert status == 1 and len(message.splitlines()) == 1
+    assert "CONFIG_DEBUG_INFO_BTF" in message
+    assert not lab.file("perf.data").exists()

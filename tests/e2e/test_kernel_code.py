@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Code that joins the kernel after boot: modules and BPF programs."""
+
+import lzma
+import re
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from harness.elf import readelf_id
+from harness.lab import Lab
+
+# For each hash algorithm, its module and the form in which that is installed.
+MODULES = {
+    "md4": ("md4", ".ko", "cat"),
+    "rmd160": ("rmd160", ".ko.xz", "xz"),
+    "wp512": ("wp512", ".ko.gz", "gzip"),
+    "streebog256": ("streebog_generic", ".ko.zst", "zstd"),
+}
+
+
+@pytest.fixture(scope="module")
+def job(machine):
+    lab = Lab(machine, "modules")
+    lab.build("digest", source="digest")
+    lab.file("tree/kernel").mkdir(parents=True)
+    ids = {}
+    for algorithm, (module, suffix, packer) in MODULES.items():
+        source = next(machine.modules.glob(f"*/kernel/crypto/{module}.ko*"))
+        image = source.read_bytes()
+        image = lzma.decompress(image) if source.suffix == ".xz" else image
+        lab.file(f"{module}.ko").write_bytes(image)
+        ids[algorithm] = readelf_id(lab.file(f"{module}.ko"))
+        lab.file(f"tree/kernel/{module}{suffix}").write_bytes(
+            subprocess.check_output([packer], input=image))
+    recording = lab.record("""
+        modprobe algif_hash
+        mount --bind tree /lib/modules/$(uname -r)
+        depmod 2>/dev/null
+        insmod md4.ko
+        insmod rmd160.ko
+        grep -w _stext /proc/kallsyms >stext
+        start -a -g
+        insmod wp512.ko
+        insmod streebog_generic.ko
+        for algorithm in md4 rmd160 wp512 streebog256; do ./digest $((2 * WORK)) $algorithm; done
+        stop
+        rmmod md4 rmd160 wp512 streebog_generic
+        rm -r *.ko tree/*
+    """)
+    return SimpleNamespace(lab=lab, ids=ids, recording=recording)
+
+
+@pytest.mark.guest_only
+@pytest.mark.parametrize("algorithm", MODULES)
+def test_module_has_its_own_id_and_symbols(job, algorithm):
+    module = MODULES[algorithm][0]
+    frames = [frame for sample in job.recording.of(algorithm) for frame in sample.frames
+              if frame.mapping and module in frame.mapping.path]
+    assert {frame.mapping.id for frame in frames} == {job.ids[algorithm]}
+    assert any(frame.symbol.startswith(module.partition("_")[0]) for frame in frames)
+    assert job.ids[algorithm] in job.lab.perf("buildid-list")
+
+
+@pytest.mark.guest_only
+def test_kernel_is_found_at_a_random_address(job):
+    text = int(job.lab.read("stext").split()[0], 16)
+    kernel = next(m for m in job.recording.mappings if m.path.startswith("[kernel.kallsyms]"))
+    assert kernel.start <= text < kernel.start + (1 << 20)
+    assert any("sys_write" in " ".join(sample.symbols) for sample in job.recording.of("md4"))
+
+
+def test_bpf_programs_have_their_names(lab):
+    lab.build("before", source="filter")
+    lab.build("during", source="filter")
+    recording = lab.record("""
+        ./before $WORK ready go &
+        before=$!
+        await ready
+        start -a -g -e cpu-clock
+        touch go
+        wait $before
+        ./during $WORK
+        stop
+    """)
+    for comm in ("before", "during"):
+        symbols = {sample.symbols[0] for sample in recording.of(comm)}
+        assert any(re.fullmatch(r"bpf_prog_[0-9a-f]{16}_slow_filter", s) for s in symbols), symbols
