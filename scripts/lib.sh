@@ -6,6 +6,9 @@ set -euo pipefail
 
 TOP=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 PATH=$PATH:/usr/sbin:/sbin
+# Outside the checkout, so that every clone shares what is slow to fetch.
+# shellcheck disable=SC2034
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/bidcollect-tests
 
 die() {
 	echo "${0##*/}: $*" >&2

@@ -1,16 +1,106 @@
 # SPDX-License-Identifier: BSD-3-Clause
+#
+# Tests, lint, benchmarks and the demo; docs/testing.md describes the targets. Those that people
+# type install what is missing first, so they build in a second run of make.
 
-UNIT_TESTS := $(patsubst %.c,$(O)/%,$(wildcard tests/unit/test_*.c))
-UNIT_SUPPORT := $(patsubst %.c,$(O)/%.o,$(wildcard tests/support/*.c))
+# Debian's Python packages are for Debian's interpreter, whatever comes first on PATH.
+PYTHON ?= /usr/bin/python3
+CLANG_TIDY ?= clang-tidy
+MACHINE ?= local
+FUZZ_SECONDS ?= 30
 
-$(O)/tests/%.o: USER_FLAGS += -Itests
+GUESTS := 6.1-amd64 6.12-amd64 6.1-arm64 6.12-arm64
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SUBMAKE = $(MAKE) --no-print-directory
 
-$(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(O)/rooms.a
+programs = $(patsubst %.c,$(O)/%,$(wildcard $(1)))
+UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+KERNEL_TESTS := $(call programs,tests/kernel/test_*.c)
+FUZZERS := $(call programs,tests/fuzz/fuzz_*.c)
+BENCHMARKS := $(call programs,tests/bench/bench_*.c)
+TEST_PROGRAMS := $(UNIT_TESTS) $(KERNEL_TESTS) $(FUZZERS) $(BENCHMARKS)
+TEST_SUPPORT := $(addsuffix .o,$(call programs,tests/support/*.c))
+
+.PHONY: test test-all test-unit test-sanitized test-e2e test-programs arm64 \
+	fuzz run-fuzzers bench run-benchmarks demo lint tidy
+
+$(O)/tests/%.o $(O)/tidy/tests/%: USER_FLAGS += -Itests
+$(KERNEL_TESTS:=.o): | $(SKELETON)
+$(FUZZERS): LDFLAGS += -fsanitize=fuzzer
+
+$(O)/tests/support.a: $(TEST_SUPPORT)
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(TEST_PROGRAMS): %: %.o $(O)/tests/support.a $(O)/rooms.a
 	$(call say,LINK)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS) -lcmocka
 
-.PHONY: test-unit
-test-unit: $(UNIT_TESTS)
-	$(Q)set -e; for test in $^; do $$test; done
+test:
+	$(Q)scripts/setup libs build shell test
+	$(Q)+$(SUBMAKE) test-unit
+	$(Q)+$(SUBMAKE) test-e2e
 
--include $(UNIT_TESTS:=.d) $(UNIT_SUPPORT:.o=.d)
+test-all: test
+	$(Q)scripts/setup guest
+	$(Q)+$(SUBMAKE) test-sanitized
+	$(Q)+$(SUBMAKE) test-e2e MACHINE="$(GUESTS)"
+
+test-unit: $(UNIT_TESTS)
+	$(Q)status=0; for test in $^; do $$test || status=1; done; exit $$status
+
+test-sanitized:
+	$(Q)+$(SUBMAKE) O=$(O)/sanitized CFLAGS="$(SANITIZE)" test-unit
+
+test-programs: $(O)/bidcollect $(KERNEL_TESTS)
+
+arm64:
+	$(Q)+$(SUBMAKE) O=$(O)/arm64 CC="scripts/cross-arm64 cc" \
+		PKG_CONFIG="scripts/cross-arm64 pkg-config" test-programs
+
+test-e2e: test-programs $(if $(filter %-arm64,$(MACHINE)),arm64)
+	$(Q)$(PYTHON) -m pytest tests/e2e --build=$(O) $(MACHINE:%=--machine=%) $(PYTEST_FLAGS)
+
+fuzz:
+	$(Q)scripts/setup libs build fuzz
+	$(Q)+$(SUBMAKE) O=$(O)/fuzz CC=$(CLANG) CFLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link" \
+		run-fuzzers
+
+run-fuzzers: $(FUZZERS)
+	$(Q)set -e; for fuzzer in $^; do \
+		mkdir -p $$fuzzer.corpus; \
+		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$$fuzzer. \
+			$$fuzzer.corpus; \
+	done
+
+bench:
+	$(Q)scripts/setup libs build test
+	$(Q)+$(SUBMAKE) run-benchmarks
+
+run-benchmarks: $(O)/bidcollect $(BENCHMARKS)
+	$(Q)set -e; export BIDCOLLECT=$(abspath $<); \
+	for bench in $(BENCHMARKS); do $$bench; done; \
+	for bench in $(wildcard tests/bench/bench_*.py); do $(PYTHON) $$bench; done
+
+demo:
+	$(Q)scripts/setup libs build demo
+	$(Q)+$(SUBMAKE) all
+	$(Q)scripts/demo $(O)
+
+lint:
+	$(Q)scripts/setup libs build lint
+	$(Q)scripts/lint
+	$(Q)+$(SUBMAKE) --keep-going tidy
+
+# These targets are never written, so every file is checked every time.
+tidy: $(patsubst %,$(O)/tidy/%,$(BPF_SOURCES) $(wildcard user/*/*.c tests/*/*.c tests/*/*/*.c))
+
+$(O)/tidy/bpf/%.c: bpf/%.c
+	$(call say,TIDY)
+	$(Q)$(CLANG_TIDY) --quiet $< -- $(BPF_FLAGS) -fno-caret-diagnostics
+
+$(O)/tidy/%.c: %.c | $(SKELETON)
+	$(call say,TIDY)
+	$(Q)$(CLANG_TIDY) --quiet $< -- $(USER_FLAGS) -fno-caret-diagnostics
+
+-include $(TEST_PROGRAMS:=.d) $(TEST_SUPPORT:.o=.d)

@@ -1,0 +1,222 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""bidcollect beside `perf record` at its cheapest: alternating runs, median ratios and spread.
+
+usage: bench_record.py [--pairs N] [CASE...]
+It runs in PID and mount namespaces of its own, with its own HOME and so its own cache.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+TOP = Path(__file__).resolve().parents[2]
+BIDCOLLECT = Path(os.environ.get("BIDCOLLECT", TOP / "build/bidcollect")).resolve()
+TRACEPOINT = "syscalls:sys_enter_getppid"
+
+
+class Refused(Exception):
+    pass
+
+
+class Recorder:
+    def __init__(self, *command):
+        self.command = [*command, "-o", "out.data"]
+        self.lost = 0
+
+    def start(self, options, *workload):
+        Path("out.data").unlink(missing_ok=True)
+        return subprocess.Popen([*self.command, *options.split(), *workload], text=True,
+                                stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    def wait(self, process):
+        """Returns what the workload printed."""
+        output, self.log = process.communicate()
+        if process.returncode not in (0, -signal.SIGINT):
+            raise Refused(self.log.strip().splitlines()[0])
+        self.lost += sum(map(int, re.findall(r"samples?, (\d+) lost", self.log)))
+        return output
+
+    def run(self, options, *workload):
+        return self.wait(self.start(options, *workload))
+
+    @property
+    def samples(self):
+        return int(re.search(r"(\d+) samples", self.log)[1])
+
+
+def alone(*workload):
+    return float(subprocess.check_output(workload))
+
+
+def family(pid):
+    """The /proc directories of a process and its descendants."""
+    directory = Path(f"/proc/{pid}")
+    yield directory
+    for status in Path("/proc").glob("[0-9]*/status"):
+        if f"\nPPid:\t{pid}\n" in status.read_text():
+            yield from family(status.parent.name)
+
+
+def cpu_seconds(pid):
+    return sum(int(file.read_text().split()[0]) / 1e9
+               for process in family(pid) for file in process.glob("task/*/schedstat"))
+
+
+def peak_megabytes(pid):
+    """Peak resident memory plus BPF maps. What is mapped or shared counts each time it appears."""
+    total, maps = 0, {}
+    for process in family(pid):
+        total += 1024 * int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
+        for info in map(Path.read_text, process.glob("fdinfo/*")):
+            maps.update((n, int(size)) for size, n in
+                        re.findall(r"memlock:\s*(\d+)\nmap_id:\s*(\d+)", info))
+    return (total + sum(maps.values())) / 1e6
+
+
+@contextmanager
+def running(*commands):
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    try:
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+
+
+@contextmanager
+def sleepers(count):
+    with running(["./workload", "sleepers", str(count), *Path.cwd().glob("lib*.so")]) as (parent,):
+        parent.stdout.readline()
+        yield
+    # Their parent's end has killed them, and they are left to this namespace's first process.
+    for _ in range(count):
+        os.wait()
+
+
+class Bench:
+    def __init__(self, perf, pairs):
+        self.ours = Recorder(BIDCOLLECT)
+        self.peer = Recorder(perf, "record", "--no-bpf-event", "--buildid-mmap")
+        self.pairs = pairs
+
+    def compare(self, measure, *rows):
+        """`measure(recorder)` returns a figure for each row, which is (title, unit)."""
+        try:
+            measure(self.ours)  # warms the cache
+            runs = [(measure(self.ours), measure(self.peer)) for _ in range(self.pairs)]
+        except Refused as refusal:
+            print(f"{rows[0][0]:46} not run: {refusal}", flush=True)
+            return
+        for n, (title, unit) in enumerate(rows):
+            ours, peer = (median(run[side][n] for run in runs) for side in (0, 1))
+            ratios = [a[n] / b[n] for a, b in runs]
+            print(f"{title:46} {ours:9.3f} {peer:9.3f} {unit:3} {median(ratios):6.3f}"
+                  f"  {min(ratios):.3f} to {max(ratios):.3f}", flush=True)
+
+    def per_sample(self, title, event, job, graph):
+        def measure(recorder):
+            workload = ["./workload", *job.split()]
+            unwinding = graph if recorder is self.ours else "-g"
+            added = float(recorder.run(f"{event} {unwinding}", *workload)) - alone(*workload)
+            return [added / recorder.samples * 1e6]
+
+        self.compare(measure, (title, "us"))
+
+    def case_timer(self):
+        self.per_sample("time per timer sample, -g", "-e cpu-clock -F 20000", "compute 500000",
+                        "-g")
+
+    def case_tracepoint(self):
+        for graph in ("--call-graph fp", "-g"):
+            self.per_sample(f"time per tracepoint sample, {graph}", f"-e {TRACEPOINT} -m 32M",
+                            "syscall 100000", graph)
+
+    def case_startup(self):
+        def measure(recorder):
+            start = time.monotonic()
+            recorder.run("-a -g -F 999", "sleep", "0.2")
+            return time.monotonic() - start - 0.2, Path("out.data").stat().st_size / 1e6
+
+        for count in (0, 200, 2000):
+            with sleepers(count):
+                self.compare(measure, (f"time beyond `sleep 0.2`, {count} idle processes", "s"),
+                             ("  its file", "MB"))
+
+    def case_storms(self):
+        for job, count in (("exec", 1500), ("mmap", 300000), ("fault", 2000)):
+            workload = ["./workload", job, str(count)]
+            self.compare(lambda r: [float(r.run("-a -g -F 99", *workload)) / alone(*workload)],
+                         (f"{job} storm, against its time alone", "x"))
+
+    def case_steady(self):
+        def measure(recorder):
+            process = recorder.start("-a -g -F 99")
+            time.sleep(1.5)
+            before = cpu_seconds(process.pid)
+            time.sleep(seconds)
+            share = (cpu_seconds(process.pid) - before) / seconds / os.cpu_count()
+            memory = peak_megabytes(process.pid)
+            process.send_signal(signal.SIGINT)
+            recorder.wait(process)
+            # A recorder that never woke still needs a ratio.
+            return max(100 * share, 1e-6), memory
+
+        seconds = 4
+        with running(*[["./workload", "compute", str(10**12)]] * os.cpu_count()):
+            self.compare(measure, ("recorder's own CPU, busy machine, 99 Hz", "%"),
+                         ("peak memory, BPF maps included", "MB"))
+
+
+CASES = [name[5:] for name in vars(Bench) if name.startswith("case_")]
+
+
+def find_perf():
+    built = subprocess.run([TOP / "scripts/build-perf", "--path"], capture_output=True, text=True)
+    return os.environ.get("PERF") or built.stdout.strip() or "perf"
+
+
+def build_workloads():
+    subprocess.run(["cc", "-O0", "-fno-omit-frame-pointer", "-o", "workload",
+                    TOP / "tests/bench/workload.c"], check=True)
+    subprocess.run(["cc", "-shared", "-o", "lib0.so", "-x", "c", os.devnull], check=True)
+    for n in range(1, 40):
+        shutil.copy("lib0.so", f"lib{n}.so")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    args = parser.parse_args()
+    if set(args.cases) - set(CASES):
+        parser.error(f"the cases are {', '.join(CASES)}")
+    if os.getpid() != 1:
+        os.execvp("unshare", ["unshare", "-pf", "--mount-proc", "--kill-child", sys.executable,
+                              *sys.argv])
+    perf = find_perf()
+    print(subprocess.check_output([perf, "--version"], text=True).strip(), "on Linux",
+          f"{os.uname().release}, {os.cpu_count()} CPUs, medians of {args.pairs} pairs")
+    print(f"{'':45} bidcollect      perf      ratio  spread")
+    with tempfile.TemporaryDirectory() as home:
+        os.chdir(home)
+        os.environ.update(HOME=home, DEBUGINFOD_URLS="")
+        build_workloads()
+        bench = Bench(perf, args.pairs)
+        for case in args.cases or CASES:
+            getattr(bench, f"case_{case}")()
+    print(f"bidcollect lost {bench.ours.lost} samples")
+    return bench.ours.lost > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
