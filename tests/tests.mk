@@ -44,6 +44,7 @@ test:
 test-all: test
 	$(Q)scripts/setup guest
 	$(Q)+$(SUBMAKE) test-sanitized
+	$(Q)+perf=$$(scripts/build-perf) && $(SUBMAKE) test-e2e PYTEST_FLAGS=--perf=$$perf
 	$(Q)+$(SUBMAKE) test-e2e MACHINE="$(GUESTS)"
 
 test-unit: $(UNIT_TESTS)

@@ -16,6 +16,7 @@ from harness.machine import TOP, Guest, Local  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--machine", action="append", help="local (default) or a guest's name")
     parser.addoption("--build", type=Path, default=TOP / "build", help="the build directory")
+    parser.addoption("--perf", default="perf", help="the perf that reads the recordings")
 
 
 def pytest_configure(config):
@@ -39,6 +40,7 @@ def machine(request, tmp_path_factory):
     build = request.config.getoption("build").resolve()
     home = tmp_path_factory.mktemp(request.param + "-")
     machine = Local(build, home) if request.param == "local" else Guest(request.param, build, home)
+    machine.reader = request.config.getoption("perf")
     yield machine
     machine.close()
     if not request.session.testsfailed:

@@ -85,8 +85,8 @@ class Lab:
 
     def perf(self, *arguments, quiet=True):
         """Runs stock perf here, with the lab as /tmp. It must succeed, and if `quiet` not warn."""
-        done = subprocess.run(isolated(self.dir, "perf", *arguments), stdin=subprocess.DEVNULL,
-                              capture_output=True, timeout=120)
+        done = subprocess.run(isolated(self.dir, self.machine.reader, *arguments),
+                              stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
         warnings = os.fsdecode(done.stderr)
         assert done.returncode == 0 and not (quiet and warnings), f"perf {arguments}: {warnings}"
         return os.fsdecode(done.stdout)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Reads from perf.data what `perf script` does not print: the mapping behind each frame.
 
-It shares no code with the product, and is stricter than perf: an exec drops a process's mappings.
+It shares no code with the product, and is as strict as the strictest perf, or stricter: an exec
+drops a process's mappings, and so does a thread that starts after the main thread's EXIT.
 """
 
 import os
@@ -68,7 +69,7 @@ class PerfData:
         assert magic == b"PERFILE2"
         self.sample_type = struct.unpack_from("<Q", self.data, attrs + 24)[0]
         self.samples, self.mappings, self.lost, self.counts = [], [], 0, Counter()
-        self.live = defaultdict(list)
+        self.live, self.ended = defaultdict(list), set()
         for kind, misc, body in self.records(start, size):
             self.counts[kind] += 1
             self.replay(kind, misc, body)
@@ -93,6 +94,13 @@ class PerfData:
             pid, parent = struct.unpack_from("<ii", body)
             if pid != parent:
                 self.live[pid] = [] if misc & MISC_EXEC else list(self.live[parent])
+            elif pid in self.ended:
+                self.live[pid] = []
+            self.ended.discard(pid)
+        elif kind == EXIT:
+            pid, tid = struct.unpack_from("<i4xi", body)
+            if pid == tid:
+                self.ended.add(pid)
         elif kind in (LOST, LOST_SAMPLES):
             self.lost += struct.unpack_from("<Q", body, 8 if kind == LOST else 0)[0]
 
