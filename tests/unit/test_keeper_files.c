@@ -315,6 +315,22 @@ static void a_reused_inode_number_proves_nothing(void **state)
 	assert_int_equal(proof_judge(&seen, &now), PROOF_OTHER_FILE);
 }
 
+/* As on btrfs, where two subvolumes have the same inode numbers and neither the kernel's device. */
+static void without_a_device_rounded_times_prove_nothing(void **state)
+{
+	struct keeper_inode seen = { .dev = 1, .ino = 257, .ctime_ns = NSEC_PER_SEC + 1 };
+	struct file_facts now = { .inode = seen };
+
+	now.inode.dev = 2;
+	assert_int_equal(proof_judge(&seen, &now), PROOF_OTHER_FILE);
+	now.virtual_dev = true;
+	assert_int_equal(proof_judge(&seen, &now), PROOF_SAME);
+	seen.ctime_ns = now.inode.ctime_ns = NSEC_PER_SEC;
+	assert_int_equal(proof_judge(&seen, &now), PROOF_OTHER_FILE);
+	now.mapped = true;
+	assert_int_equal(proof_judge(&seen, &now), PROOF_SAME);
+}
+
 static void modules_are_cached_unpacked(void **state)
 {
 	static const char *const packers[][2] = {
@@ -385,6 +401,7 @@ int main(void)
 		lab_test(gone_but_cached_earlier),
 		lab_test(a_program_cannot_pose_as_the_kernel),
 		cmocka_unit_test(a_reused_inode_number_proves_nothing),
+		cmocka_unit_test(without_a_device_rounded_times_prove_nothing),
 		lab_test(modules_are_cached_unpacked),
 		lab_test(a_vdso_is_read_only_where_it_is),
 	};
