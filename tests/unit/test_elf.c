@@ -68,6 +68,9 @@ static void malformed_files_invent_no_id(void **state)
 			assert_non_null(memmem(file.bytes.data, file.bytes.len, note,
 					       sizeof(ELF_NOTE_GNU) + id.size));
 		}
+		/* libelf drops a whole segment that the file's end cuts, so we may find more. */
+		if (elfgen_ask_libelf(&file, true).size)
+			assert_int_equal(err, 0);
 		found += !err;
 		not_elf += err == -ENOEXEC;
 	}

@@ -116,15 +116,11 @@ static void read_large_counts(struct elf_reader *elf)
 		elf->segments.count = class_field(elf, first, sh_info);
 }
 
+/* The sizes of entries follow from the class. libelf ignores what the header says of them, too. */
 static void locate_tables(struct elf_reader *elf, const union file_header *header)
 {
-	size_t segment_size = elf->is_64 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
-	size_t section_size = elf->is_64 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
-
-	if (class_field(elf, *header, e_phentsize) == segment_size)
-		elf->segments.offset = class_field(elf, *header, e_phoff);
-	if (class_field(elf, *header, e_shentsize) == section_size)
-		elf->sections.offset = class_field(elf, *header, e_shoff);
+	elf->segments.offset = class_field(elf, *header, e_phoff);
+	elf->sections.offset = class_field(elf, *header, e_shoff);
 	if (elf->segments.offset)
 		elf->segments.count = class_field(elf, *header, e_phnum);
 	if (elf->sections.offset)
