@@ -218,7 +218,7 @@ static struct keeper_request start_container(const char *script)
 
 	request.pid = request.tid = fork_init();
 	if (!request.pid) {
-		if (mount("none", "/tmp", "tmpfs", 0, NULL) || system(script) ||
+		if (mount("none", "/tmp", "tmpfs", 0, NULL) || !lab_shell("%s", script) ||
 		    creat("ready", 0) < 0)
 			_exit(1);
 		for (;;)

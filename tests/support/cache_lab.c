@@ -44,6 +44,7 @@ bool lab_shell(const char *fmt, ...)
 	len = vasprintf(&command, fmt, args);
 	va_end(args);
 	assert_true(len > 0);
+	/* NOLINTNEXTLINE(cert-env33-c): running the tests' own shell commands is the point. */
 	return system(command) == 0;
 }
 

@@ -138,7 +138,7 @@ struct keeper_reply {
 };
 
 /* Forks, so it is cheapest before the caller has mapped much. */
-int keeper_start(struct keeper **keeper, const struct keeper_opts *opts);
+int keeper_start(struct keeper **out, const struct keeper_opts *opts);
 /* Readable, level-triggered, when keeper_next() has something to do. */
 int keeper_fd(const struct keeper *keeper);
 /* The helper process, whose own system calls a recording may want to leave out. */

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* The jobs that keep the symbols of the kernel and its modules. */
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/open.h"
-#include "collect/keeper_job.h"
+#include "collect/keeper_proc.h"
 #include "elf/host.h"
 #include "elf/unpack.h"
 #include "store/kernel.h"
@@ -28,6 +27,7 @@ void job_hold_module(struct job *job)
 	job->path[elf_unpacked_name_len(job->path)] = '\0';
 }
 
+/* A line is "NAME SIZE USES USERS STATE ADDRESS". */
 static bool find_loaded(struct store_module *module, char name[MODULE_NAME_SIZE])
 {
 	auto_fclose FILE *list = fopen("/proc/modules", "re");
@@ -36,9 +36,10 @@ static bool find_loaded(struct store_module *module, char name[MODULE_NAME_SIZE]
 	struct build_id id;
 
 	while (list && getline(&line, &capacity, list) > 0) {
-		if (sscanf(line, "%63s %" SCNu64 " %*s %*s %*s %" SCNx64, name, &module->size,
-			   &module->start) == 3 &&
-		    !elf_module_id(name, &id) && build_id_equal(&id, &module->id))
+		snprintf(name, MODULE_NAME_SIZE, "%.*s", (int)strcspn(line, " "), line);
+		module->size = strtoull(proc_field(line, 1), NULL, 10);
+		module->start = strtoull(proc_field(line, 5), NULL, 16);
+		if (!elf_module_id(name, &id) && build_id_equal(&id, &module->id))
 			return true;
 	}
 	return false;

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 
 #define PROC_PATH_SIZE 64
@@ -72,23 +71,33 @@ FILE *proc_open_text(int thread, const char *name)
 	return file;
 }
 
+const char *proc_field(const char *line, int index)
+{
+	while (index--) {
+		line += strcspn(line, " ");
+		line += strspn(line, " ");
+	}
+	return line;
+}
+
 bool proc_maps_open(struct proc_maps *maps, int thread)
 {
 	maps->file = proc_open_text(thread, "maps");
 	return maps->file;
 }
 
+/* A line is "START-END PERMISSIONS OFFSET DEVICE INODE NAME". */
 bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping)
 {
-	int name;
+	char *at;
 
 	if (getline(&maps->line, &maps->capacity, maps->file) <= 0)
 		return false;
 	*strchrnul(maps->line, '\n') = '\0';
-	if (sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %*s %*s %*s %" SCNu64 " %n",
-		   &mapping->start, &mapping->end, &mapping->ino, &name) != 3)
-		return false;
-	mapping->name = maps->line + name;
+	mapping->start = strtoull(maps->line, &at, 16);
+	mapping->end = strtoull(at + (*at == '-'), NULL, 16);
+	mapping->ino = strtoull(proc_field(maps->line, 4), NULL, 10);
+	mapping->name = proc_field(maps->line, 5);
 	return true;
 }
 

@@ -25,6 +25,8 @@ struct proc_maps {
  */
 int proc_open_thread(const struct job *job, pid_t *tid);
 FILE *proc_open_text(int thread, const char *name);
+/* The rest of @line after @index words. */
+const char *proc_field(const char *line, int index);
 
 bool proc_maps_open(struct proc_maps *maps, int thread);
 bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping);

@@ -27,7 +27,7 @@ struct draft;
  * -EFBIG if that would exceed @quota, and with -ENOSPC if it would leave the disk nearly full.
  * @dir and @quota must outlive the draft.
  */
-int draft_open(struct draft **draft, int dir, struct quota *quota, uint64_t size);
+int draft_open(struct draft **out, int dir, struct quota *quota, uint64_t size);
 /* Removes a draft that was not published. */
 void draft_close(struct draft *draft);
 DEFINE_AUTO(struct draft, draft_close)

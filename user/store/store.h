@@ -27,7 +27,7 @@ enum store_result {
 };
 
 /* Creates @dir if need be. At most @budget bytes will be added through this handle. */
-int store_open(struct store **store, const char *dir, uint64_t budget);
+int store_open(struct store **out, const char *dir, uint64_t budget);
 void store_close(struct store *store);
 DEFINE_AUTO(struct store, store_close)
 
