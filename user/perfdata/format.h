@@ -121,6 +121,12 @@ struct perfdata_compression {
 
 #define PERFDATA_COMPRESSION_ZSTD 1
 
+/* The payload of PERFDATA_FEATURE_CLOCK_DATA: one instant on two clocks. */
+struct perfdata_clock_data {
+	uint32_t version, clockid;
+	uint64_t wall_ns, clock_ns;
+};
+
 /* Records are not always aligned: compressed ones and those of old pipes have any size. */
 static inline struct perf_event_header perfdata_header_at(const void *record)
 {
@@ -136,4 +142,46 @@ static inline uint64_t perfdata_u64_at(const void *data)
 
 	memcpy(&value, data, sizeof(value));
 	return value;
+}
+
+static inline uint32_t perfdata_u32_at(const void *data)
+{
+	uint32_t value;
+
+	memcpy(&value, data, sizeof(value));
+	return value;
+}
+
+/* For the few bits that select fields; faster here than libgcc's popcount. */
+static inline unsigned int perfdata_count_bits(uint64_t bits)
+{
+	unsigned int count = 0;
+
+	for (; bits; bits &= bits - 1)
+		count++;
+	return count;
+}
+
+/* A record as it was read. */
+struct perfdata_record {
+	const char *data; /* with its header */
+	uint32_t size;
+	uint32_t type;
+	uint64_t offset; /* in the input; of the compressed record, if it came from one */
+	uint16_t misc;
+	/* Not a record, but some of the bytes that trail the last one, which was of @type. */
+	bool is_payload;
+};
+
+static inline void perfdata_record_init(struct perfdata_record *record, const char *data, uint64_t offset)
+{
+	struct perf_event_header header = perfdata_header_at(data);
+
+	*record = (struct perfdata_record){
+		.data = data,
+		.size = header.size,
+		.type = header.type,
+		.offset = offset,
+		.misc = header.misc,
+	};
 }

@@ -95,13 +95,10 @@ static void describe_command(struct perfdata_features *features, const char *con
 
 static void describe_clock(struct perfdata_features *features, clockid_t clock)
 {
-	struct buf *out = perfdata_feature_set(features, PERFDATA_FEATURE_CLOCK_DATA);
+	struct perfdata_clock_data now = { CLOCK_DATA_VERSION, clock, clock_ns(CLOCK_REALTIME), clock_ns(clock) };
 	struct timespec resolution = {};
 
-	buf_add_u32(out, CLOCK_DATA_VERSION);
-	buf_add_u32(out, clock);
-	buf_add_u64(out, clock_ns(CLOCK_REALTIME));
-	buf_add_u64(out, clock_ns(clock));
+	buf_add(perfdata_feature_set(features, PERFDATA_FEATURE_CLOCK_DATA), &now, sizeof(now));
 	clock_getres(clock, &resolution);
 	buf_add_u64(perfdata_feature_set(features, PERFDATA_FEATURE_CLOCKID), resolution.tv_nsec);
 }

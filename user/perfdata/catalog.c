@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "perfdata/catalog.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#define GUEST_KERNEL_PREFIX "[guest.kernel.kallsyms"
+
+_Static_assert(sizeof(struct perfdata_identity) ==
+		       offsetof(struct perfdata_identity, padding) + 6,
+	       "identities are compared as bytes");
+
+void perfdata_catalog_release(struct perfdata_catalog *catalog)
+{
+	hash_for_each(&catalog->binaries, node)
+		free(container_of(node, struct perfdata_binary, node));
+	for (size_t i = 0; i < perfdata_catalog_count(catalog); i++)
+		free(perfdata_catalog_at(catalog, i));
+	hash_release(&catalog->binaries);
+	hash_release(&catalog->paths_by_name);
+	buf_release(&catalog->paths);
+	buf_release(&catalog->listings);
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+static enum perfdata_kind user_kind(const char *name)
+{
+	static const char *const memory[] = { "//anon", "//toolong", "//enomem", "/dev/zero", "/anon_hugepage", "/SYSV" };
+
+	if (starts_with(name, "[vdso"))
+		return PERFDATA_KIND_VDSO;
+	for (size_t i = 0; i < ARRAY_SIZE(memory); i++) {
+		if (starts_with(name, memory[i]))
+			return PERFDATA_KIND_MEMORY;
+	}
+	return name[0] == '/' ? PERFDATA_KIND_FILE : PERFDATA_KIND_MEMORY;
+}
+
+static enum perfdata_kind kind_of(const char *name, uint16_t cpumode)
+{
+	if (!perfdata_is_kernel_mode(cpumode))
+		return user_kind(name);
+	if (starts_with(name, PERFDATA_KERNEL_NAME) || starts_with(name, GUEST_KERNEL_PREFIX))
+		return PERFDATA_KIND_KERNEL;
+	return name[0] == '/' || name[0] == '[' ? PERFDATA_KIND_MODULE : PERFDATA_KIND_MEMORY;
+}
+
+static struct perfdata_path *find_path(struct perfdata_catalog *catalog, const char *name,
+				       size_t len, uint32_t machine, uint16_t cpumode)
+{
+	uint64_t key = hash_bytes(name, len, (uint64_t)machine << 16 | cpumode);
+	struct perfdata_path *path;
+
+	for (struct hash_node *node = hash_find(&catalog->paths_by_name, key); node;
+	     node = hash_find_next(node)) {
+		path = container_of(node, struct perfdata_path, node);
+		if (path->machine == machine && path->cpumode == cpumode &&
+		    !strncmp(path->name, name, len) && !path->name[len])
+			return path;
+	}
+	path = calloc(1, sizeof(*path) + len + 1);
+	if (!path)
+		return NULL;
+	memcpy(path->name, name, len);
+	path->kind = kind_of(path->name, cpumode);
+	path->machine = machine;
+	path->cpumode = cpumode;
+	buf_add(&catalog->paths, &path, sizeof(struct perfdata_path *));
+	if (catalog->paths.err) {
+		free(path);
+		return NULL;
+	}
+	return hash_add(&catalog->paths_by_name, &path->node, key) ? NULL : path;
+}
+
+static struct perfdata_binary *find_binary(struct perfdata_catalog *catalog,
+					   struct perfdata_path *path,
+					   const struct perfdata_identity *identity)
+{
+	uint64_t key = hash_bytes(identity, sizeof(*identity), path->node.key);
+	auto_free struct perfdata_binary *binary = NULL;
+
+	for (struct hash_node *node = hash_find(&catalog->binaries, key); node;
+	     node = hash_find_next(node)) {
+		struct perfdata_binary *known = container_of(node, struct perfdata_binary, node);
+
+		if (known->path == path && !memcmp(&known->is, identity, sizeof(*identity)))
+			return known;
+	}
+	binary = malloc(sizeof(*binary));
+	if (!binary)
+		return NULL;
+	*binary = (struct perfdata_binary){ .path = path, .next = path->binaries, .is = *identity };
+	if (hash_add(&catalog->binaries, &binary->node, key))
+		return NULL;
+	path->binaries = binary;
+	return take_ptr(binary);
+}
+
+int perfdata_catalog_add_mmap(struct perfdata_catalog *catalog,
+			      const struct perfdata_parsed_mmap *mmap,
+			      struct perfdata_binary **binary)
+{
+	const struct perfdata_mapping *mapping = &mmap->mapping;
+	enum perfdata_kind kind = kind_of(mapping->path, mmap->cpumode);
+	struct perfdata_identity identity = {
+		.inode = mapping->inode,
+		.generation = mapping->generation,
+		.major = mapping->major,
+		.minor = mapping->minor,
+		.own_id = mapping->id,
+	};
+	struct perfdata_path *path;
+	const char *why_not = NULL;
+	size_t len = strlen(mapping->path);
+
+	*binary = NULL;
+	if (kind == PERFDATA_KIND_MEMORY || !mmap->executable ||
+	    ((mapping->flags & MAP_HUGETLB) && !mapping->id.size))
+		return 0;
+	/* The name of a symbol follows the kernel's. */
+	if (kind == PERFDATA_KIND_KERNEL)
+		len = min_u64(len, strcspn(mapping->path, "]") + 1);
+	path = find_path(catalog, mapping->path, len,
+			 perfdata_is_guest_mode(mmap->cpumode) ? mmap->pid : PERFDATA_HOST_PID,
+			 mmap->cpumode ?: PERF_RECORD_MISC_USER);
+	if (!path)
+		return -ENOMEM;
+	if (!mapping->id.size && catalog->identify)
+		why_not = catalog->identify(catalog->ctx, path, mmap, &identity.found_id);
+	*binary = find_binary(catalog, path, &identity);
+	if (!*binary)
+		return -ENOMEM;
+	(*binary)->why_not_found = why_not;
+	(*binary)->pid = mmap->pid;
+	return 0;
+}
+
+/* perf lists the kernel under the name of the vmlinux that it found, if it found one. */
+static bool is_vmlinux(const struct perfdata_path *path)
+{
+	return path->cpumode == PERF_RECORD_MISC_KERNEL && path->name[0] != '[' &&
+	       !strstr(basename(path->name), ".ko");
+}
+
+static int add_listed(struct perfdata_catalog *catalog, const struct perfdata_build_id_entry *entry,
+		      const char *name, size_t len)
+{
+	uint16_t cpumode = entry->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	bool has_size = entry->header.misc & PERFDATA_MISC_BUILD_ID_SIZE;
+	uint32_t machine = perfdata_is_guest_mode(cpumode) ? entry->pid : PERFDATA_HOST_PID;
+	struct perfdata_listing listing = { .entry = { .machine = entry->pid, .cpumode = cpumode } };
+
+	listing.path = find_path(catalog, name, len, machine, cpumode);
+	if (!listing.path)
+		return -ENOMEM;
+	listing.entry.path = listing.path->name;
+	if (is_vmlinux(listing.path))
+		listing.path = find_path(catalog, PERFDATA_KERNEL_NAME, strlen(PERFDATA_KERNEL_NAME),
+					 machine, cpumode);
+	if (!listing.path)
+		return -ENOMEM;
+	build_id_set(&listing.entry.id, entry->id, has_size ? entry->id_size : sizeof(entry->id));
+	if (build_id_equal(&listing.path->listed_id, &listing.entry.id))
+		return 0;
+	listing.path->listed_id = listing.entry.id;
+	buf_add(&catalog->listings, &listing, sizeof(listing));
+	return catalog->listings.err;
+}
+
+int perfdata_catalog_add_listed(struct perfdata_catalog *catalog, const char *entries, size_t len)
+{
+	struct perfdata_build_id_entry entry;
+	int err = 0;
+
+	for (size_t at = 0; at < len && !err; at += entry.header.size) {
+		const char *name;
+
+		if (len - at < sizeof(entry))
+			return -EBADMSG;
+		memcpy(&entry, entries + at, sizeof(entry));
+		if (entry.header.size < sizeof(entry) || entry.header.size > len - at)
+			return -EBADMSG;
+		name = entries + at + sizeof(entry);
+		err = add_listed(catalog, &entry, name, strnlen(name, entry.header.size - sizeof(entry)));
+	}
+	return err;
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "perfdata/replay.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "perfdata/order.h"
+
+struct player {
+	const struct perfdata_replay *replay;
+	struct perfdata_reader *reader;
+	struct perfdata_order order;
+	uint64_t forced_time; /* up to here, records were played before their round had ended */
+	uint64_t nr_late_mappings, nr_strays;
+	bool logged;
+};
+
+static void player_release(struct player *player)
+{
+	perfdata_order_release(&player->order);
+}
+
+bool perfdata_hides_hits(const struct perfdata_reader *reader)
+{
+	return reader->has_aux_data ||
+	       perfdata_feature_bit(reader->features.present, PERFDATA_FEATURE_AUXTRACE) ||
+	       (reader->events.any_sample_type & (PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK));
+}
+
+static int too_short(struct player *player, const struct perfdata_record *record, const char *what)
+{
+	player->logged = true;
+	return perfdata_input_damaged(&player->reader->input, record->offset,
+				      "the fields of %s do not fit its size of %u", what, record->size);
+}
+
+static int step(struct player *player, const struct perfdata_step *step)
+{
+	int err = player->replay->step ? player->replay->step(player->replay->ctx, step) : 0;
+
+	player->logged = err;
+	return err;
+}
+
+static int play_sample(struct player *player, const struct perfdata_record *record,
+		       const struct perfdata_attr *event)
+{
+	struct perfdata_parsed_sample sample;
+
+	player->nr_strays += !event;
+	if (event && !perfdata_parse_sample(record, &event->attr, &sample))
+		return too_short(player, record, "a sample");
+	return step(player, &(struct perfdata_step){
+				    .record = record, .event = event, .sample = event ? &sample : NULL });
+}
+
+/* @tag is the event of a sample, or the binary of a mapping. */
+static int play(void *ctx, const struct perfdata_record *record, void *tag)
+{
+	struct player *player = ctx;
+	struct perfdata_spaces *spaces = player->replay->spaces;
+	struct perfdata_parsed_mmap mmap;
+	int err = 0;
+
+	if (spaces && record->type == PERF_RECORD_SAMPLE)
+		return play_sample(player, record, tag);
+	if (spaces && perfdata_is_mmap(record) && perfdata_parse_mmap(record, &mmap))
+		err = perfdata_spaces_map(spaces, &mmap, tag);
+	if (spaces && (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT))
+		err = perfdata_spaces_follow_task(spaces, record);
+	return err ?: step(player, &(struct perfdata_step){ .record = record, .binary = tag });
+}
+
+static int catalog_mapping(struct player *player, const struct perfdata_record *record,
+			   uint64_t time, struct perfdata_binary **binary)
+{
+	struct buf *history = player->replay->history;
+	struct perfdata_parsed_mmap mmap;
+	int err;
+
+	if (!perfdata_parse_mmap(record, &mmap))
+		return too_short(player, record, "a mapping");
+	mmap.time = time;
+	err = perfdata_catalog_add_mmap(player->replay->catalog, &mmap, binary);
+	/* The samples that hit it may have been played already. */
+	if (*binary && time && time < player->forced_time) {
+		(*binary)->hit = true;
+		player->nr_late_mappings++;
+	}
+	if (history)
+		buf_add(history, binary, sizeof(struct perfdata_binary *));
+	return err ?: history ? history->err : 0;
+}
+
+static int take_kernel_record(struct player *player, const struct perfdata_record *record)
+{
+	const struct perfdata_attr *event = perfdata_events_find(&player->reader->events, record);
+	uint64_t time = perfdata_parse_time(record, event ? &event->attr : NULL);
+	struct perfdata_order *order = &player->order;
+	struct perfdata_binary *binary = NULL;
+	int err = perfdata_is_mmap(record) ? catalog_mapping(player, record, time, &binary) : 0;
+	void *tag = binary;
+
+	if (err)
+		return err;
+	if (player->replay->spaces && record->type == PERF_RECORD_SAMPLE)
+		tag = (void *)event;
+	if (!player->replay->spaces || !time || time == UINT64_MAX)
+		return play(player, record, tag);
+	if (perfdata_order_round_size(order) > PERFDATA_ROUND_MAX) {
+		player->forced_time = order->safe;
+		err = perfdata_order_end_round(order, play, player);
+	}
+	return err ?: perfdata_order_add(order, record, time, tag);
+}
+
+static int take(struct player *player, const struct perfdata_record *record)
+{
+	int err = 0;
+
+	if (record->type < PERFDATA_RECORD_ATTR)
+		return take_kernel_record(player, record);
+	if (record->type == PERFDATA_RECORD_FINISHED_ROUND)
+		err = perfdata_order_end_round(&player->order, play, player);
+	if (record->type == PERFDATA_RECORD_BUILD_ID) {
+		err = perfdata_catalog_add_listed(player->replay->catalog, record->data, record->size);
+		if (err == -EBADMSG)
+			return too_short(player, record, "a build id");
+	}
+	return err ?: play(player, record, NULL);
+}
+
+static int play_all(struct player *player)
+{
+	const struct buf *table = &player->reader->features.payloads[PERFDATA_FEATURE_BUILD_ID];
+	int err = perfdata_catalog_add_listed(player->replay->catalog, table->data, table->len);
+	struct perfdata_record record;
+
+	if (err == -EBADMSG) {
+		log_warn(player->reader->input.log, "%s: the end of its table of build ids is damaged",
+			 player->reader->input.name);
+		err = 0;
+	}
+	while (!err) {
+		int ret = perfdata_reader_next(player->reader, &record);
+
+		player->logged = ret < 0;
+		if (ret < 0)
+			return ret;
+		if (!ret)
+			break;
+		err = take(player, &record);
+	}
+	err = err ?: perfdata_order_end_round(&player->order, play, player);
+	return err ?: perfdata_order_end_round(&player->order, play, player);
+}
+
+int perfdata_replay(const struct perfdata_replay *replay)
+{
+	auto_with(player_release) struct player player = { .replay = replay, .reader = replay->reader };
+	const struct perfdata_input *input = &replay->reader->input;
+	int err = play_all(&player);
+
+	if (err == -E2BIG && !player.logged)
+		return log_fail(input->log, err, "%s has more than %d mappings at one time", input->name,
+				PERFDATA_RANGES_MAX);
+	if (err)
+		return player.logged ? err : log_errno(input->log, err, "cannot read %s", input->name);
+	if (player.nr_strays)
+		log_warn(input->log, "%s: %" PRIu64 " samples belong to none of its events",
+			 input->name, player.nr_strays);
+	if (player.nr_late_mappings)
+		log_warn(input->log,
+			 "%s: %" PRIu64 " mappings lie over %d MiB behind their time, and count as hit",
+			 input->name, player.nr_late_mappings, PERFDATA_ROUND_MAX >> 20);
+	return 0;
+}
+
+static int mark_hits(void *spaces, const struct perfdata_step *step)
+{
+	if (step->sample)
+		perfdata_spaces_hit(spaces, step->sample, NULL);
+	return 0;
+}
+
+int perfdata_replay_hits(const struct perfdata_replay *replay)
+{
+	auto_with(perfdata_spaces_release) struct perfdata_spaces spaces = {};
+	struct perfdata_replay marking = *replay;
+	int err;
+
+	marking.spaces = perfdata_hides_hits(replay->reader) ? NULL : &spaces;
+	marking.step = mark_hits;
+	marking.ctx = &spaces;
+	err = perfdata_replay(&marking);
+	if (perfdata_hides_hits(replay->reader)) {
+		hash_for_each(&replay->catalog->binaries, node)
+			container_of(node, struct perfdata_binary, node)->hit = true;
+	}
+	return err;
+}

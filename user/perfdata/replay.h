@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Plays a recording from start to end, keeping its catalog and its address spaces up to date. */
+#pragma once
+
+#include "perfdata/reader.h"
+#include "perfdata/spaces.h"
+
+/* A longer round is ordered in pieces of this size, which bounds the memory held. */
+#define PERFDATA_ROUND_MAX (16 << 20)
+
+/* A record, at the instant when the spaces have taken it in. */
+struct perfdata_step {
+	const struct perfdata_record *record;
+	/* For a sample, if there are spaces and its event is known. */
+	const struct perfdata_attr *event;
+	const struct perfdata_parsed_sample *sample;
+	/* For a mapping, if it is of a binary. */
+	struct perfdata_binary *binary;
+};
+
+struct perfdata_replay {
+	struct perfdata_reader *reader;
+	struct perfdata_catalog *catalog;
+	/* With spaces, steps come in time order. Without, in the input's, and samples stay shut. */
+	struct perfdata_spaces *spaces;
+	/* Optional. A failure ends the replay, and is for @step to log. */
+	int (*step)(void *ctx, const struct perfdata_step *step);
+	void *ctx;
+	/* Optional. Gets the binary, or NULL, of each mapping in the input's order. */
+	struct buf *history;
+};
+
+int perfdata_replay(const struct perfdata_replay *replay);
+
+/* Replays with spaces of its own, to mark the binaries that were hit. @spaces and @step are unused. */
+int perfdata_replay_hits(const struct perfdata_replay *replay);
+
+/*
+ * Whether the samples lead to code in ways that are not decoded here: by stack dumps, branch stacks
+ * or hardware traces. Every binary then counts as hit.
+ */
+bool perfdata_hides_hits(const struct perfdata_reader *reader);
