@@ -6,8 +6,7 @@
 
 #define GUEST_KERNEL_PREFIX "[guest.kernel.kallsyms"
 
-_Static_assert(sizeof(struct perfdata_identity) ==
-		       offsetof(struct perfdata_identity, padding) + 6,
+_Static_assert(sizeof(struct perfdata_identity) == offsetof(struct perfdata_identity, padding) + 6,
 	       "identities are compared as bytes");
 
 void perfdata_catalog_release(struct perfdata_catalog *catalog)
@@ -29,7 +28,8 @@ static bool starts_with(const char *text, const char *prefix)
 
 static enum perfdata_kind user_kind(const char *name)
 {
-	static const char *const memory[] = { "//anon", "//toolong", "//enomem", "/dev/zero", "/anon_hugepage", "/SYSV" };
+	static const char *const memory[] = { "//anon",	   "//toolong",	     "//enomem",
+					      "/dev/zero", "/anon_hugepage", "/SYSV" };
 
 	if (starts_with(name, "[vdso"))
 		return PERFDATA_KIND_VDSO;
@@ -153,21 +153,23 @@ static int add_listed(struct perfdata_catalog *catalog, const struct perfdata_bu
 	uint16_t cpumode = entry->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	bool has_size = entry->header.misc & PERFDATA_MISC_BUILD_ID_SIZE;
 	uint32_t machine = perfdata_is_guest_mode(cpumode) ? entry->pid : PERFDATA_HOST_PID;
-	struct perfdata_listing listing = { .entry = { .machine = entry->pid, .cpumode = cpumode } };
+	struct perfdata_listing listing = { .entry = { .machine = entry->pid,
+						       .cpumode = cpumode } };
 
 	listing.path = find_path(catalog, name, len, machine, cpumode);
 	if (!listing.path)
 		return -ENOMEM;
 	listing.entry.path = listing.path->name;
 	if (is_vmlinux(listing.path))
-		listing.path = find_path(catalog, PERFDATA_KERNEL_NAME, strlen(PERFDATA_KERNEL_NAME),
-					 machine, cpumode);
+		listing.path = find_path(catalog, PERFDATA_KERNEL_NAME,
+					 strlen(PERFDATA_KERNEL_NAME), machine, cpumode);
 	if (!listing.path)
 		return -ENOMEM;
 	build_id_set(&listing.entry.id, entry->id, has_size ? entry->id_size : sizeof(entry->id));
 	if (build_id_equal(&listing.path->listed_id, &listing.entry.id))
 		return 0;
 	listing.path->listed_id = listing.entry.id;
+	listing.path->listed_name = listing.entry.path;
 	buf_add(&catalog->listings, &listing, sizeof(listing));
 	return catalog->listings.err;
 }
@@ -186,7 +188,8 @@ int perfdata_catalog_add_listed(struct perfdata_catalog *catalog, const char *en
 		if (entry.header.size < sizeof(entry) || entry.header.size > len - at)
 			return -EBADMSG;
 		name = entries + at + sizeof(entry);
-		err = add_listed(catalog, &entry, name, strnlen(name, entry.header.size - sizeof(entry)));
+		err = add_listed(catalog, &entry, name,
+				 strnlen(name, entry.header.size - sizeof(entry)));
 	}
 	return err;
 }

@@ -22,6 +22,8 @@ struct perfdata_path {
 	uint16_t cpumode;
 	/* From the id table or an id record. perf applies it to mappings without an id. */
 	struct build_id listed_id;
+	const char *listed_name; /* differs for a kernel that is listed as a vmlinux */
+	bool marked; /* for the catalog's user */
 	struct perfdata_binary *binaries; /* the newest first */
 	char name[];
 };
@@ -44,7 +46,7 @@ struct perfdata_binary {
 };
 
 struct perfdata_listing {
-	struct perfdata_path *path; /* for a kernel that is listed as a vmlinux, not @entry's */
+	struct perfdata_path *path;
 	struct perfdata_path_id entry;
 };
 

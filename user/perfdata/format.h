@@ -77,6 +77,9 @@ enum perfdata_feature {
 	PERFDATA_FEATURE_END = 32, /* empty, it ends the features of a pipe */
 };
 
+/* A PERFDATA_RECORD_FEATURE has a header and the feature's number ahead of the payload. */
+#define PERFDATA_FEATURE_RECORD_SIZE (sizeof(struct perf_event_header) + sizeof(uint64_t))
+
 /* In the misc of a build-id entry: its @id_size is valid. Without it the id has 20 bytes. */
 #define PERFDATA_MISC_BUILD_ID_SIZE (1 << 15)
 
@@ -173,7 +176,8 @@ struct perfdata_record {
 	bool is_payload;
 };
 
-static inline void perfdata_record_init(struct perfdata_record *record, const char *data, uint64_t offset)
+static inline void perfdata_record_init(struct perfdata_record *record, const char *data,
+					uint64_t offset)
 {
 	struct perf_event_header header = perfdata_header_at(data);
 

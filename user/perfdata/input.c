@@ -8,6 +8,7 @@
 #include <stdarg.h>
 
 #include "base/io.h"
+#include "base/scratch.h"
 
 int perfdata_input_open(struct perfdata_input *input, const char *path, const struct logger *log)
 {
@@ -43,17 +44,10 @@ void perfdata_input_release(struct perfdata_input *input)
 	free(take_ptr(input->buffer));
 }
 
-static const char *spool_dir(void)
-{
-	const char *dir = getenv("TMPDIR");
-
-	return dir && *dir ? dir : "/tmp";
-}
-
 static int spool_failed(const struct perfdata_input *input, int err)
 {
 	return log_errno(input->log, err, "cannot keep a copy of %s in %s (TMPDIR)", input->name,
-			 spool_dir());
+			 scratch_parent());
 }
 
 /* Returns how many bytes were added to the buffer. */
@@ -62,8 +56,10 @@ static ssize_t read_more(struct perfdata_input *input)
 	size_t room = input->buffer + PERFDATA_INPUT_BUFFER - input->end;
 	uint64_t offset = input->offset + perfdata_input_buffered(input);
 	ssize_t len;
-	int err;
+	int err = input->before_read ? input->before_read(input->before_read_ctx) : 0;
 
+	if (err)
+		return err;
 	if (input->progress.fn)
 		input->progress.fn(input->progress.ctx, offset, input->size);
 	while ((len = input->seekable ? pread(input->fd, input->end, room, offset) :
@@ -99,7 +95,7 @@ int perfdata_input_spool(struct perfdata_input *input)
 
 	if (input->seekable)
 		return 0;
-	buf_printf(&path, "%s/bidcollect-XXXXXX", spool_dir());
+	buf_printf(&path, "%s/bidcollect-XXXXXX", scratch_parent());
 	input->spool = mkostemp((char *)buf_str(&path), O_CLOEXEC);
 	if (input->spool < 0)
 		return spool_failed(input, -errno);
@@ -138,7 +134,8 @@ int perfdata_input_read(struct perfdata_input *input, const struct perfdata_sect
 {
 	for (size_t done = 0; done < section->size;) {
 		ssize_t len = TEMP_FAILURE_RETRY(pread(input->fd, (char *)out + done,
-						       section->size - done, section->offset + done));
+						       section->size - done,
+						       section->offset + done));
 
 		if (len <= 0)
 			return log_errno(input->log, len ? -errno : -ENODATA, "cannot read %s",

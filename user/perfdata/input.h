@@ -20,6 +20,9 @@ struct perfdata_input {
 	const struct logger *log;
 	const char *name; /* for messages */
 	struct perfdata_progress progress;
+	/* Optional. Called before a read, which may wait. A failure is for it to log. */
+	int (*before_read)(void *ctx);
+	void *before_read_ctx;
 	struct stat stat; /* of what was opened */
 	int fd;
 	int spool; /* gets a copy of what is read from a pipe, or -1 */

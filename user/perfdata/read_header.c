@@ -48,8 +48,9 @@ static int read_event(struct perfdata_reader *reader, const struct perfdata_sect
 					      " bytes at offset %" PRIu64,
 					      section.size, section.offset);
 	err = read_section(reader, &section, &ids);
-	return err ?: add_event(reader, where->offset, attr.data, attr_size, ids.data,
-				buf_count(&ids, uint64_t));
+	return err   ?:
+		       add_event(reader, where->offset, attr.data, attr_size, ids.data,
+				 buf_count(&ids, uint64_t));
 }
 
 static int read_events(struct perfdata_reader *reader, const struct perfdata_header *header)
@@ -129,7 +130,8 @@ static int locate_data(struct perfdata_reader *reader, const struct perfdata_hea
 	if (data->offset < header->size || data->offset > input->size ||
 	    data->size > INT64_MAX - data->offset)
 		return perfdata_input_damaged(input, FIELD(data),
-					      "the data cannot be %" PRIu64 " bytes at offset %" PRIu64,
+					      "the data cannot be %" PRIu64
+					      " bytes at offset %" PRIu64,
 					      data->size, data->offset);
 	reader->data = *data;
 	if (data->size && perfdata_input_holds(input, data))
@@ -139,7 +141,8 @@ static int locate_data(struct perfdata_reader *reader, const struct perfdata_hea
 		log_warn(input->log, "%s is cut short at offset %" PRIu64 "; reading what is there",
 			 input->name, input->size);
 	else
-		log_warn(input->log, "%s was cut short before its recorder finished it; reading what is there",
+		log_warn(input->log,
+			 "%s was cut short before its recorder finished it; reading what is there",
 			 input->name);
 	reader->cut_short = true;
 	reader->data.size = input->size - data->offset;
@@ -162,7 +165,8 @@ static int read_file_header(struct perfdata_reader *reader, uint64_t size)
 		return perfdata_input_damaged(input, input->size, "it ends inside its header");
 	err = err ?: perfdata_input_read(input, &section, &header);
 	if (!err && perfdata_feature_bit(header.features, PERFDATA_FEATURE_DIR_FORMAT))
-		return log_fail(input->log, -EOPNOTSUPP, "%s is only one part of a recording made with --threads",
+		return log_fail(input->log, -EOPNOTSUPP,
+				"%s is only one part of a recording made with --threads",
 				input->name);
 	err = err ?: read_events(reader, &header);
 	err = err ?: locate_data(reader, &header);
@@ -177,9 +181,11 @@ static int check_magic(const struct perfdata_input *input)
 	if (!len)
 		return perfdata_input_damaged(input, 0, "it is empty");
 	if (magic == __builtin_bswap64(PERFDATA_MAGIC))
-		return perfdata_input_damaged(input, 0, "it has the other byte order, which is not supported");
+		return perfdata_input_damaged(
+			input, 0, "it has the other byte order, which is not supported");
 	if (magic != PERFDATA_MAGIC)
-		return perfdata_input_damaged(input, 0, "not a recording: the magic is not PERFILE2");
+		return perfdata_input_damaged(input, 0,
+					      "not a recording: the magic is not PERFILE2");
 	if (len < PERFDATA_PIPE_HEADER_SIZE)
 		return perfdata_input_damaged(input, len, "it ends inside its header");
 	return 0;
@@ -212,9 +218,10 @@ static int read_attr_record(struct perfdata_reader *reader, const struct perfdat
 	if (room >= size)
 		size = perfdata_u32_at(attr + offsetof(struct perf_event_attr, size)) ?: size;
 	if (size < PERF_ATTR_SIZE_VER0 || size > min_u64(room, PERFDATA_ATTR_SIZE_MAX))
-		return perfdata_input_damaged(&reader->input, record->offset,
-					      "an attribute of %zu bytes cannot be in a record of %u",
-					      size, record->size);
+		return perfdata_input_damaged(
+			&reader->input, record->offset,
+			"an attribute of %zu bytes cannot be in a record of %u", size,
+			record->size);
 	return add_event(reader, record->offset, attr, size, attr + size,
 			 (room - size) / sizeof(uint64_t));
 }
@@ -232,7 +239,7 @@ static int add_to_feature(struct perfdata_reader *reader, const struct perfdata_
 
 static int read_feature_record(struct perfdata_reader *reader, const struct perfdata_record *record)
 {
-	size_t skip = sizeof(struct perf_event_header) + sizeof(uint64_t);
+	size_t skip = PERFDATA_FEATURE_RECORD_SIZE;
 	uint64_t feature;
 
 	/* An empty one marks the end of the features, whatever its number. */
@@ -241,7 +248,8 @@ static int read_feature_record(struct perfdata_reader *reader, const struct perf
 	feature = perfdata_u64_at(record->data + sizeof(struct perf_event_header));
 	if (feature <= PERFDATA_FEATURE_BUILD_ID || feature >= PERFDATA_FEATURE_BITS)
 		return 0;
-	return add_to_feature(reader, record, perfdata_feature_set(&reader->features, feature), skip);
+	return add_to_feature(reader, record, perfdata_feature_set(&reader->features, feature),
+			      skip);
 }
 
 int perfdata_read_header_record(struct perfdata_reader *reader,

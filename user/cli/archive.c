@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "store/archive.h"
+
+#include <errno.h>
+
+#include "base/outfile.h"
+#include "cli/perfconfig.h"
+#include "cli/toolbox.h"
+
+static const char usage[] =
+	"usage: bidcollect archive [options] [RECORDING]\n"
+	"       bidcollect archive --unpack [options] [TARBALL]\n"
+	"Packs the cached binaries that a recording hit, for the cache of another machine.\n\n"
+	"  -o, --output FILE         the tarball (default: RECORDING.tar.bz2)\n"
+	"      --unpack              add a tarball to the cache (default: perf.data.tar.bz2)\n"
+	"      --buildid-dir DIR     the cache (default: ~/.debug)\n" TOOLBOX_USAGE;
+
+enum {
+	OPT_UNPACK = 256,
+	OPT_DIR
+};
+
+static const struct option options[] = {
+	{ "output", required_argument, NULL, 'o' },
+	{ "unpack", no_argument, NULL, OPT_UNPACK },
+	{ "buildid-dir", required_argument, NULL, OPT_DIR },
+	TOOLBOX_OPTIONS,
+};
+
+struct archiver {
+	struct toolbox toolbox;
+	const char *dir, *input, *output;
+	struct store *store;
+};
+
+static void archiver_release(struct archiver *archiver)
+{
+	store_close(archiver->store);
+}
+
+static bool seen_before(const struct inject_listing *listing, const struct inject_entry *entry)
+{
+	for (const struct inject_entry *other = buf_items(&listing->entries, struct inject_entry);
+	     other < entry; other++) {
+		if (other->hit && build_id_equal(&other->id, &entry->id))
+			return true;
+	}
+	return false;
+}
+
+/* Returns how many binaries there are to pack. */
+static int choose_members(struct archiver *archiver, struct buf *members)
+{
+	struct perfdata_reader_opts input = toolbox_input(&archiver->toolbox, archiver->input);
+	auto_listing struct inject_listing listing = {};
+	int count = 0, err = inject_list(&listing, &input, true);
+
+	if (err)
+		return err;
+	inject_for_each_entry(entry, &listing) {
+		if (!entry->hit || (entry->id.size && seen_before(&listing, entry)))
+			continue;
+		err = entry->id.size ? store_archive_add(archiver->store, &entry->id, members) :
+				       -ENOENT;
+		if (err == -ENOENT)
+			log_warn(input.log, "%s: left out: %s", entry->path,
+				 entry->id.size ? "it is not in the cache" : "it has no build id");
+		else if (err)
+			return log_errno(input.log, err, "cannot pack %s", entry->path);
+		count += !err;
+	}
+	return count ?:
+		       log_fail(
+			       input.log, -ENOENT,
+			       "nothing to pack; 'bidcollect inject -b' adds ids, and 'bidcollect buildid-cache -a %s' fills the cache",
+			       archiver->input);
+}
+
+static int pack(struct archiver *archiver)
+{
+	const struct logger *log = archiver->toolbox.log;
+	auto_ptr(outfile_free) struct outfile *file = NULL;
+	auto_buf struct buf members = {}, name = {};
+	int count = choose_members(archiver, &members), err;
+	const char *output;
+
+	if (count < 0)
+		return count;
+	buf_printf(&name, "%s.tar.bz2",
+		   strcmp(archiver->input, "-") ? archiver->input : "perf.data");
+	output = archiver->output ?: buf_str(&name);
+	print_status(archiver->toolbox.printer, "packing %d binaries", count);
+	err = strcmp(output, "-") ? outfile_open(output, 0600, log, &file) :
+				    outfile_from_fd(STDOUT_FILENO, log, &file);
+	err = err ?: store_archive_write(archiver->dir, &members, outfile_fd(file), log);
+	/* A name that the user gave may be that of something precious. */
+	err = err ?: outfile_publish(file, archiver->output);
+	if (!err && !outfile_is_stream(file))
+		log_info(
+			log,
+			"wrote %s: %d binaries; unpack it with 'bidcollect archive --unpack' or 'tar -xf FILE -C ~/.debug'",
+			output, count);
+	return err;
+}
+
+int cmd_archive(struct printer *printer, int argc, char **argv)
+{
+	auto_with(archiver_release) struct archiver archiver = { .toolbox = toolbox_init(printer,
+											 usage) };
+	auto_perfconfig struct perfconfig config = {};
+	struct toolbox *toolbox = &archiver.toolbox;
+	bool unpack = false;
+	int option, err;
+
+	while ((option = toolbox_next_option(toolbox, argc, argv,
+					     TOOLBOX_SHORT_OPTIONS "o:", options)) >= 0) {
+		archiver.output = option == 'o' ? optarg : archiver.output;
+		archiver.dir = option == OPT_DIR ? optarg : archiver.dir;
+		unpack |= option == OPT_UNPACK;
+	}
+	if (toolbox->status >= 0)
+		return toolbox->status;
+	if (argc - optind > 1)
+		return toolbox_misuse(toolbox, "archive takes one file");
+	archiver.input = optind < argc ? argv[optind] : unpack ? "perf.data.tar.bz2" : "perf.data";
+
+	err = perfconfig_load(&config, toolbox->log);
+	archiver.dir = archiver.dir ?: config.buildid_dir;
+	err = err ?: toolbox_open_store(toolbox, archiver.dir, &archiver.store);
+	if (!err)
+		err = unpack ? store_archive_unpack(archiver.dir, archiver.input, toolbox->log) :
+			       pack(&archiver);
+	return toolbox_finish(toolbox, err);
+}

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What an ELF file is good for. Neither holds of a file that is not ELF. */
+#pragma once
+
+#include "base/util.h"
+
+bool elf_has_symbols(int fd);
+/* A separate debug file describes code that it does not hold. */
+bool elf_is_debug_file(int fd);

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include <errno.h>
+
+#include "inject/job.h"
+
+static void job_release(struct inject_job *job)
+{
+	inject_sink_release(&job->sink);
+	perfdata_catalog_release(&job->catalog);
+	inject_finder_release(&job->finder);
+	perfdata_reader_free(job->reader);
+}
+
+static bool is_input(const struct inject_job *job, const struct stat *st)
+{
+	const struct stat *input = &job->reader->input.stat;
+
+	return S_ISREG(input->st_mode) && st->st_dev == input->st_dev &&
+	       st->st_ino == input->st_ino;
+}
+
+static int protect_input(const struct inject_job *job)
+{
+	const char *output = job->opts->output;
+	const struct logger *log = job->opts->input.log;
+	auto_buf struct buf backup = {};
+	struct stat st;
+
+	if (!fstat(outfile_fd(job->sink.file), &st) && is_input(job, &st))
+		return log_fail(log, -EINVAL, "the output is the input; choose another with -o");
+	if (outfile_is_stream(job->sink.file) || stat(output, &st))
+		return 0;
+	if (is_input(job, &st))
+		return log_fail(log, -EINVAL, "%s is the input; choose another output", output);
+	buf_printf(&backup, "%s.old", output);
+	if (!stat(buf_str(&backup), &st) && is_input(job, &st))
+		return log_fail(log, -EINVAL,
+				"the backup of %s would replace the input; choose another output",
+				output);
+	return 0;
+}
+
+int inject(const struct inject_opts *opts)
+{
+	auto_with(job_release) struct inject_job job = { .opts = opts };
+	struct perfdata_reader_opts input = opts->input;
+	bool to_pipe;
+	int err;
+
+	err = inject_sink_open(&job.sink, opts->output, input.log);
+	if (err)
+		return err;
+	to_pipe = outfile_is_stream(job.sink.file);
+	input.rewindable = !to_pipe;
+	err = perfdata_reader_open(&input, &job.reader) ?: protect_input(&job);
+	if (err)
+		return err;
+
+	job.finder.host.reader = job.reader;
+	job.finder.known = opts->known;
+	job.finder.nr_known = opts->nr_known;
+	job.catalog.identify = opts->scope != INJECT_NOTHING || job.reader->cut_short ?
+				       inject_identify :
+				       NULL;
+	job.catalog.ctx = &job.finder;
+	err = to_pipe && !job.reader->input.seekable ? inject_stream(&job) : inject_rewrite(&job);
+	err = err ?: outfile_publish(job.sink.file, true);
+	if (!err)
+		inject_report(&job);
+	return err;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Entries of the cache in a tarball, by way of tar and bzip2 as with perf. Failures are logged. */
+#pragma once
+
+#include "base/log.h"
+#include "store/inventory.h"
+
+/* Appends to @members the link and the files of @id. Fails quietly with -ENOENT if it has none. */
+int store_archive_add(struct store *store, const struct build_id *id, struct buf *members);
+/* @dir is the cache's path. */
+int store_archive_write(const char *dir, const struct buf *members, int out,
+			const struct logger *log);
+int store_archive_unpack(const char *dir, const char *tarball, const struct logger *log);

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "store/fetch.h"
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/buf.h"
+#include "base/scratch.h"
+#include "store/binary.h"
+
+/* perf takes an entry under the kernel's own name for a list of symbols. */
+#define VMLINUX_PATH "/boot/vmlinux"
+
+typedef __typeof__(debuginfod_find_executable) find_fn;
+
+/* Loaded on demand: it brings curl and TLS, which would slow the start of every recording. */
+struct library {
+	__typeof__(debuginfod_begin) *begin;
+	__typeof__(debuginfod_end) *end;
+	find_fn *find_executable, *find_debuginfo;
+};
+
+struct download {
+	const struct store_wish *wish; /* NULL if the slot is free */
+	pid_t pid;
+	int pidfd;
+	char *scratch;
+};
+
+struct fetcher {
+	struct store *store;
+	const struct store_fetch *opts;
+	struct library library;
+	struct download downloads[STORE_FETCH_PARALLEL];
+	unsigned int nr_running;
+	unsigned int timeouts_in_a_row;
+};
+
+static int load_library(struct library *library, const struct logger *log)
+{
+	void *handle = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
+
+	if (handle) {
+		library->begin = dlsym(handle, "debuginfod_begin");
+		library->end = dlsym(handle, "debuginfod_end");
+		library->find_executable = dlsym(handle, "debuginfod_find_executable");
+		library->find_debuginfo = dlsym(handle, "debuginfod_find_debuginfo");
+	}
+	if (library->begin && library->end && library->find_executable && library->find_debuginfo)
+		return 0;
+	return log_fail(log, -ELIBACC, "cannot ask debuginfod: %s; install libdebuginfod1",
+			dlerror() ?: DEBUGINFOD_SONAME " is incomplete");
+}
+
+/* The library's own cache would remember a wrong answer, so each request gets an empty one. */
+static int request(const struct fetcher *fetcher, const struct download *download, find_fn *find,
+		   const char *urls)
+{
+	const struct store_wish *wish = download->wish;
+	auto_ptr(scratch_remove) char *cache = scratch_make(download->scratch);
+	debuginfod_client *client;
+	auto_close int fd = -1;
+	int ret;
+
+	if (!cache || setenv(DEBUGINFOD_CACHE_PATH_ENV_VAR, cache, 1) ||
+	    setenv(DEBUGINFOD_URLS_ENV_VAR, urls, 1))
+		return -errno;
+	client = fetcher->library.begin();
+	if (!client)
+		return -ENOMEM;
+	fd = find(client, wish->id.data, wish->id.size, NULL);
+	fetcher->library.end(client);
+	if (fd < 0)
+		return fd;
+	ret = store_add_binary(fetcher->store, &wish->id,
+			       wish->is_kernel ? VMLINUX_PATH : wish->path, fd);
+	return ret == -EBADMSG ? -ESTALE : ret < 0 ? ret : 0;
+}
+
+/* The quickest server wins. If it lied, each gets a turn of its own. */
+static int request_honest(const struct fetcher *fetcher, const struct download *download,
+			  find_fn *find)
+{
+	auto_free char *urls = strdup(fetcher->opts->urls);
+	int err = request(fetcher, download, find, fetcher->opts->urls);
+	char *rest = urls;
+
+	if (err != -ESTALE || !urls || !strchr(urls, ' '))
+		return err;
+	while (rest) {
+		const char *url = strsep(&rest, " ");
+
+		if (*url && !request(fetcher, download, find, url))
+			return 0;
+	}
+	return err;
+}
+
+static int run_download(const struct fetcher *fetcher, const struct download *download)
+{
+	const struct rlimit limit = { STORE_FETCH_SIZE_MAX, STORE_FETCH_SIZE_MAX };
+	const struct store_wish *wish = download->wish;
+	sigset_t none;
+	int err = 0;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGALRM, SIG_DFL);
+	signal(SIGXFSZ, SIG_IGN);
+	alarm(fetcher->opts->timeout_s);
+	setrlimit(RLIMIT_FSIZE, &limit);
+
+	/* A kernel's executable is its compressed image, of no use to perf. */
+	if (!wish->is_kernel && !store_has_binary(fetcher->store, &wish->id))
+		err = request_honest(fetcher, download, fetcher->library.find_executable);
+	if (!store_has_symbols(fetcher->store, &wish->id)) {
+		int debug_err = request_honest(fetcher, download, fetcher->library.find_debuginfo);
+
+		err = err && err != -ENOENT ? err : debug_err;
+	}
+	return err;
+}
+
+static void finish(struct fetcher *fetcher, struct download *download)
+{
+	int status = 0, err = -ECANCELED;
+
+	if (TEMP_FAILURE_RETRY(waitpid(download->pid, &status, 0)) > 0 && WIFEXITED(status))
+		err = -WEXITSTATUS(status);
+	else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+		err = -ETIME;
+	fetcher->timeouts_in_a_row = err == -ETIME ? fetcher->timeouts_in_a_row + 1 : 0;
+	fetcher->nr_running--;
+	close_fd(&download->pidfd);
+	scratch_remove(download->scratch);
+	fetcher->opts->done(fetcher->opts->ctx, take_ptr(download->wish), err);
+}
+
+static int start(struct fetcher *fetcher, const struct store_wish *wish)
+{
+	struct download *download = fetcher->downloads;
+	auto_ptr(scratch_remove) char *scratch = scratch_make(NULL);
+
+	if (!scratch)
+		return -errno;
+	while (download->wish)
+		download++;
+	*download = (struct download){ .wish = wish, .scratch = scratch, .pid = fork() };
+	if (!download->pid)
+		_exit(-run_download(fetcher, download));
+	if (download->pid < 0) {
+		download->wish = NULL;
+		return -errno;
+	}
+	download->scratch = take_ptr(scratch);
+	fetcher->nr_running++;
+	download->pidfd = syscall(SYS_pidfd_open, download->pid, 0);
+	if (download->pidfd < 0)
+		finish(fetcher, download);
+	return 0;
+}
+
+static void wait_for_some(struct fetcher *fetcher)
+{
+	struct pollfd polled[STORE_FETCH_PARALLEL];
+
+	for (size_t i = 0; i < ARRAY_SIZE(polled); i++) {
+		const struct download *download = &fetcher->downloads[i];
+
+		polled[i] = (struct pollfd){ .fd = download->wish ? download->pidfd : -1,
+					     .events = POLLIN };
+	}
+	poll(polled, ARRAY_SIZE(polled), -1);
+	for (size_t i = 0; i < ARRAY_SIZE(polled); i++) {
+		if (polled[i].revents)
+			finish(fetcher, &fetcher->downloads[i]);
+	}
+}
+
+int store_fetch(struct store *store, const struct store_fetch *fetch,
+		const struct store_wish *wishes, size_t count)
+{
+	struct fetcher fetcher = { .store = store, .opts = fetch };
+	int unusable = count ? load_library(&fetcher.library, fetch->log) : 0;
+
+	for (size_t i = 0; i < count; i++) {
+		int err = unusable;
+
+		/* After a timeout, the other downloads show whether the servers are worth more. */
+		while (fetcher.nr_running >= (fetcher.timeouts_in_a_row ? 1 : STORE_FETCH_PARALLEL))
+			wait_for_some(&fetcher);
+		if (fetcher.timeouts_in_a_row >= STORE_FETCH_PARALLEL)
+			err = -ETIME;
+		err = err ?: start(&fetcher, &wishes[i]);
+		if (err)
+			fetch->done(fetch->ctx, &wishes[i], err);
+	}
+	while (fetcher.nr_running)
+		wait_for_some(&fetcher);
+	return unusable;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Fills the cache from debuginfod servers. Each download runs in a child process: the client
+ * library takes its settings from the environment, and only a process can be stopped on time.
+ * The caller must have no other threads.
+ */
+#pragma once
+
+#include "base/log.h"
+#include "store/store.h"
+
+#define STORE_FETCH_PARALLEL 8
+#define STORE_FETCH_SIZE_MAX (4ULL << 30)
+
+struct store_wish {
+	struct build_id id;
+	const char *path; /* where a new entry is made */
+	bool is_kernel;
+	void *cookie;
+};
+
+struct store_fetch {
+	const char *urls; /* separated by spaces */
+	unsigned int timeout_s; /* for each wish */
+	/*
+	 * Told of each wish as it ends. Among the errors are -ENOENT if no server has it, -ESTALE
+	 * if what came is not what was asked for, and -ETIME.
+	 */
+	void (*done)(void *ctx, const struct store_wish *wish, int err);
+	void *ctx;
+	const struct logger *log;
+};
+
+/*
+ * Asks for each binary that the cache lacks, and for its debug file if it has no symbols. Every
+ * wish is answered. Fails, and logs why, if no server could be asked at all.
+ */
+int store_fetch(struct store *store, const struct store_fetch *fetch,
+		const struct store_wish *wishes, size_t count);

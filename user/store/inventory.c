@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "store/inventory.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/open.h"
+
+#define LINK_TO_ROOT "../../"
+/* Others write here too, so no name may lead out of the cache. */
+#define STAY_INSIDE (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
+
+void store_entry_release(struct store_entry *entry)
+{
+	buf_release(&entry->dir);
+	buf_release(&entry->files);
+}
+
+static DIR *open_dir(int root, const char *path)
+{
+	auto_close int fd = open_resolved(root, path, O_RDONLY | O_DIRECTORY, STAY_INSIDE);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+
+	if (dir)
+		take_fd(&fd);
+	else if (fd < 0)
+		errno = -fd;
+	return dir;
+}
+
+/* Opens the directory of the link of @id, whose name is then at @hex + 2. */
+static int open_link_dir(int root, const struct build_id *id, char hex[BUILD_ID_HEX_SIZE])
+{
+	char path[sizeof(LAYOUT_LINKS "/00")];
+
+	snprintf(path, sizeof(path), LAYOUT_LINKS "/%.2s", build_id_format(id, hex));
+	return open_resolved(root, path, O_PATH | O_DIRECTORY, STAY_INSIDE);
+}
+
+static uint64_t time_ns(const struct timespec *time)
+{
+	return time->tv_sec < 0 ? 0 : time->tv_sec * NSEC_PER_SEC + time->tv_nsec;
+}
+
+/* A directory in an entry is part of another binary's path. */
+static void read_files(DIR *dir, struct store_entry *entry)
+{
+	struct dirent *file;
+	struct stat st;
+
+	while ((file = readdir(dir))) {
+		if (fstatat(dirfd(dir), file->d_name, &st, AT_SYMLINK_NOFOLLOW) ||
+		    S_ISDIR(st.st_mode))
+			continue;
+		buf_add(&entry->files, file->d_name, strlen(file->d_name) + 1);
+		entry->size += st.st_size;
+		entry->last_used_ns = max_u64(entry->last_used_ns,
+					      max_u64(time_ns(&st.st_atim), time_ns(&st.st_mtim)));
+	}
+}
+
+int store_entry_read(struct store *store, const struct build_id *id, struct store_entry *entry)
+{
+	char hex[BUILD_ID_HEX_SIZE], target[PATH_MAX] = {};
+	auto_close int links = open_link_dir(store->root, id, hex);
+	const char *path = target + strlen(LINK_TO_ROOT);
+	auto_closedir DIR *dir = NULL;
+
+	entry->id = *id;
+	if (links < 0)
+		return links;
+	if (readlinkat(links, hex + 2, target, sizeof(target) - 1) < 0)
+		return errno == EINVAL ? 0 : -errno;
+	if (strncmp(target, LINK_TO_ROOT, strlen(LINK_TO_ROOT)) != 0 ||
+	    strcmp(basename(target), hex) != 0 || strstr(path - 1, "/../"))
+		return 0;
+	path += strspn(path, "/");
+	dir = open_dir(store->root, path);
+	if (!dir)
+		return errno == EACCES || errno == EMFILE || errno == ENOMEM ? -errno : 0;
+	buf_printf(&entry->dir, "%s", path);
+	buf_str(&entry->dir);
+	read_files(dir, entry);
+	return entry->dir.err ?: entry->files.err;
+}
+
+const char *store_entry_path(const struct store_entry *entry, struct buf *out)
+{
+	const char *dir = entry->dir.len ? entry->dir.data : "";
+	const char *slash = strrchr(dir, '/') ?: dir;
+
+	buf_printf(out, "%s%.*s", dir[0] == '[' ? "" : "/", (int)(slash - dir), dir);
+	return buf_str(out);
+}
+
+/* Appends each name in @path that spells an id when it follows @prefix. */
+static int add_ids(int root, const char *path, const char *prefix, struct buf *ids)
+{
+	auto_closedir DIR *dir = open_dir(root, path);
+	struct dirent *file;
+
+	if (!dir)
+		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -errno;
+	while ((file = readdir(dir))) {
+		char hex[2 + sizeof(file->d_name)];
+		struct build_id id;
+
+		snprintf(hex, sizeof(hex), "%s%s", prefix, file->d_name);
+		if (!build_id_parse(&id, hex, strlen(hex)) && !strcmp(hex, build_id_hex(&id)))
+			buf_add(ids, &id, sizeof(id));
+	}
+	return ids->err;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return strcmp(build_id_hex(a), build_id_hex(b));
+}
+
+int store_list(struct store *store, struct buf *ids)
+{
+	int err = 0;
+
+	for (unsigned int byte = 0; byte <= UINT8_MAX && !err; byte++) {
+		char path[sizeof(LAYOUT_LINKS "/00")];
+
+		snprintf(path, sizeof(path), LAYOUT_LINKS "/%02x", byte);
+		err = add_ids(store->root, path, basename(path), ids);
+	}
+	if (ids->len)
+		qsort(ids->data, buf_count(ids, struct build_id), sizeof(struct build_id),
+		      compare_ids);
+	return err;
+}
+
+int store_list_path(struct store *store, const char *path, struct buf *ids)
+{
+	auto_buf struct buf all = {};
+	int err = store_list(store, &all);
+
+	for (size_t i = 0; i < buf_count(&all, struct build_id) && !err; i++) {
+		auto_with(store_entry_release) struct store_entry entry = {};
+		auto_buf struct buf made_under = {};
+
+		if (!store_entry_read(store, &buf_items(&all, struct build_id)[i], &entry) &&
+		    entry.dir.len && !strcmp(store_entry_path(&entry, &made_under), path))
+			buf_add(ids, &entry.id, sizeof(entry.id));
+	}
+	return err ?: ids->err;
+}
+
+/* Removes the directory @path and its parents, as far as they are empty. */
+static void remove_empty_dirs(int root, char *path)
+{
+	char *slash;
+
+	while ((slash = strrchr(path, '/'))) {
+		auto_close int parent = -1;
+
+		*slash = '\0';
+		parent = open_resolved(root, path, O_PATH | O_DIRECTORY, STAY_INSIDE);
+		if (parent < 0 || unlinkat(parent, slash + 1, AT_REMOVEDIR))
+			return;
+	}
+	unlinkat(root, path, AT_REMOVEDIR);
+}
+
+static int remove_dir(int root, struct buf *path)
+{
+	auto_with(store_entry_release) struct store_entry entry = {};
+	auto_closedir DIR *dir = open_dir(root, buf_str(path));
+
+	if (!dir)
+		return 0;
+	read_files(dir, &entry);
+	store_for_each_file(name, &entry) {
+		if (unlinkat(dirfd(dir), name, 0) && errno != ENOENT)
+			return -errno;
+	}
+	remove_empty_dirs(root, path->data);
+	return entry.files.err;
+}
+
+int store_remove(struct store *store, const struct build_id *id)
+{
+	auto_with(store_entry_release) struct store_entry entry = {};
+	auto_buf struct buf kallsyms = {};
+	char hex[BUILD_ID_HEX_SIZE];
+	auto_close int links = open_link_dir(store->root, id, hex);
+	int err = links < 0 ? links : store_entry_read(store, id, &entry);
+
+	/* The link goes last, so that a removal that was interrupted can be repeated. */
+	err = err ?: remove_dir(store->root, &entry.dir);
+	/* A kernel's symbols lie here wherever its link leads. */
+	buf_printf(&kallsyms, LAYOUT_KERNEL_PATH "/%s", hex);
+	err = err ?: remove_dir(store->root, &kallsyms);
+	if (!err && unlinkat(links, hex + 2, 0))
+		return -errno;
+	return err;
+}
+
+static int compare_use(const void *left, const void *right)
+{
+	const struct store_entry *a = left, *b = right;
+
+	return (a->last_used_ns > b->last_used_ns) - (a->last_used_ns < b->last_used_ns);
+}
+
+static void entries_release(struct buf *entries)
+{
+	for (size_t i = 0; i < buf_count(entries, struct store_entry); i++)
+		store_entry_release(&buf_items(entries, struct store_entry)[i]);
+	buf_release(entries);
+}
+
+static int read_entries(struct store *store, struct buf *entries, uint64_t *total)
+{
+	auto_buf struct buf ids = {};
+	int err = store_list(store, &ids);
+
+	for (size_t i = 0; i < buf_count(&ids, struct build_id) && !err; i++) {
+		struct store_entry *entry = buf_extend(entries, sizeof(*entry));
+
+		if (!entry)
+			return -ENOMEM;
+		*entry = (struct store_entry){};
+		err = store_entry_read(store, &buf_items(&ids, struct build_id)[i], entry);
+		err = err == -ENOENT ? 0 : err;
+		*total += entry->size;
+	}
+	return err;
+}
+
+int store_trim(struct store *store, const struct store_trim *trim)
+{
+	auto_with(entries_release) struct buf entries = {};
+	uint64_t total = 0;
+	int err = read_entries(store, &entries, &total);
+	size_t count = buf_count(&entries, struct store_entry);
+
+	if (count)
+		qsort(entries.data, count, sizeof(struct store_entry), compare_use);
+	for (size_t i = 0; i < count && !err; i++) {
+		const struct store_entry *entry = &buf_items(&entries, struct store_entry)[i];
+
+		if ((entry->dir.len && (total <= trim->max_size || !entry->size)) ||
+		    (trim->may_remove && !trim->may_remove(trim->ctx, entry)))
+			continue;
+		err = store_remove(store, &entry->id);
+		err = err == -ENOENT ? 0 : err;
+		total -= entry->size;
+	}
+	return err;
+}
