@@ -10,7 +10,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-PACKAGES := libbpf libelf zlib liblzma libzstd
+PACKAGES := libbpf libelf zlib liblzma libzstd libtraceevent
 ARCH = $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
 
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wundef -Wvla \
@@ -22,7 +22,7 @@ USER_LIBS = -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES))
 BPF_FLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(ARCH) -Iinclude -Ivmlinux \
 	$(WARNINGS)
 
-BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+BPF_SOURCES := bpf/shared.bpf.c $(filter-out bpf/shared.bpf.c,$(wildcard bpf/*.bpf.c))
 CLI_SOURCES := $(wildcard user/cli/*.c)
 ROOM_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard user/*/*.c))
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(O)/%.o)

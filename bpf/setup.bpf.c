@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Programs that the loader runs itself, to learn about the kernel and to test the id reader. */
+#include "mapping.h"
+
+#define symbol_address(name)                                                  \
+	({                                                                    \
+		u64 address_ = 0;                                             \
+		char name_[] = name;                                          \
+		bpf_kallsyms_lookup_name(name_, sizeof(name_), 0, &address_); \
+		address_;                                                     \
+	})
+
+/* Only x86-64 has these, and only some kernels list variables among their symbols. */
+static __always_inline u64 linear_offset_from_symbols(void)
+{
+	u64 pages = symbol_address("vmemmap_base");
+	u64 linear = pages ? symbol_address("page_offset_base") : 0;
+
+	return linear ? kread_word(linear) - (kread_word(pages) << page_scale()) : 0;
+}
+
+SEC("syscall")
+int learn(struct bidcollect_learn_args *args)
+{
+	u64 task = bpf_get_current_task();
+	u64 pid = (u64)kread(task_struct, task, thread_pid);
+	u32 level = kread(pid, pid, level);
+	u64 upid = pid + bpf_core_field_offset(struct pid, numbers) +
+		   (u64)level * bpf_core_type_size(struct upid);
+
+	control.pid_level = level;
+	control.pid_namespace = (u64)kread(upid, upid, ns);
+	/* Far cheaper than having the kernel print all its symbols. */
+	args->text_start = symbol_address("_stext");
+	args->text_end = symbol_address("_etext");
+	args->linear_offset = linear_offset_from_symbols();
+	args->linear_anchor = pid;
+	args->now = bpf_ktime_get_ns();
+	return 0;
+}
+
+static __always_inline u64 own_file(u32 fd)
+{
+	u64 table = (u64)kread(task_struct, bpf_get_current_task(), files, fdt);
+
+	if (fd >= kread(fdtable, table, max_fds))
+		return 0;
+	return kread_word((u64)kread(fdtable, table, fd) + fd * sizeof(u64));
+}
+
+/* Without a linear offset it only finds the first page. */
+SEC("syscall")
+int read_id(struct bidcollect_read_id_args *args)
+{
+	struct workspace *ws = get_workspace(WORKSPACE_LOADER);
+	u64 file = own_file(args->fd);
+
+	if (!ws || !file || !page_scale())
+		return 1;
+	source_open(&ws->elf.source, file, args->linear_offset);
+	if (!args->linear_offset) {
+		args->scaled_page = source_seek(&ws->elf.source, 0);
+		return 0;
+	}
+	read_elf_id(&ws->elf);
+	args->id = ws->elf.id;
+	return 0;
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * The maps and variables that several files use. This file is linked first: libbpf 1.1 misplaces
+ * a map whose extern declaration it meets before the definition.
+ */
+#include "output.h"
+#include "sample.h"
+#include "targets.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile struct bidcollect_settings settings = {};
+struct bidcollect_control control = {};
+__u32 change_counts[NR_CHANGE_COUNTS];
+
+struct rings_map rings SEC(".maps");
+struct cpus_map cpus SEC(".maps");
+struct cgroups_map cgroups SEC(".maps");
+struct events_map events SEC(".maps");
+struct tallies_map tallies SEC(".maps");
+struct lanes_map lanes SEC(".maps");
+struct workspaces_map workspaces SEC(".maps");
+struct process_ranges_map known_ranges SEC(".maps");

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Who a task is, and whether the recording is about it. */
+#pragma once
+
+#include "common.h"
+
+struct cgroups_map {
+	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+	__uint(max_entries, 1); /* the cgroups named by events */
+	__type(key, u32);
+	__type(value, u32);
+};
+
+extern struct cgroups_map cgroups SEC(".maps");
+
+/* The number of the struct pid at @pid in the recording's namespace, or 0 if it has none there. */
+u32 number_in_namespace(u64 pid);
+int is_followed(u32 number);
+int set_followed(u32 number, bool followed);
+
+/* Fills in the numbers of @task. False if it lives outside the recording's PID namespace. */
+static __always_inline bool number_task(struct task_struct *task, u32 *pid, u32 *tid)
+{
+	*pid = task->tgid;
+	*tid = task->pid;
+	if (!control.pid_level || !*tid)
+		return true;
+	if (*pid == *tid) {
+		*pid = *tid = number_in_namespace((u64)BPF_CORE_READ(task, thread_pid));
+	} else {
+		*pid = number_in_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
+		*tid = number_in_namespace((u64)BPF_CORE_READ(task, thread_pid));
+	}
+	return *pid && *tid;
+}
+
+static __always_inline void name_task(struct task_struct *task, struct bidcollect_task *out)
+{
+	struct task_struct *leader = task->group_leader;
+
+	out->start_time = leader->start_time;
+	__builtin_memcpy(out->comm, task->comm, sizeof(out->comm));
+	__builtin_memcpy(out->process_comm, leader->comm, sizeof(out->process_comm));
+}
+
+static __always_inline u32 follow_key(u32 pid, u32 tid)
+{
+	return settings.follow_threads ? tid : pid;
+}
+
+static __always_inline bool is_target(struct task_struct *task, u32 pid, u32 tid)
+{
+	if (settings.follow && !is_followed(follow_key(pid, tid)))
+		return false;
+	return !settings.by_uid || task->real_cred->uid.val == settings.uid ||
+	       task->real_cred->euid.val == settings.uid;
+}
+
+/* Whether the current task is in the cgroup of some event. */
+int in_any_cgroup(void);
+
+/* Fills in @out if @task is a target. For hooks, where it is the current task or its kin. */
+static __always_inline bool identify_target(struct task_struct *task, struct bidcollect_task *out)
+{
+	if (!number_task(task, &out->pid, &out->tid) || !is_target(task, out->pid, out->tid) ||
+	    (settings.nr_cgroups && !in_any_cgroup()))
+		return false;
+	name_task(task, out);
+	return true;
+}

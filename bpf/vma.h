@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Finding a VMA without the mmap lock, which a sample can neither wait for nor count on. */
+#pragma once
+
+#include "common.h"
+
+#define MAPLE_NODE_WORDS 32
+
+struct vma_search {
+	u64 node[MAPLE_NODE_WORDS];
+	u64 last; /* out: where the VMA or the gap that was found ends, inclusive */
+	bool raced; /* out: nothing was found because the tree was changing */
+};
+
+/*
+ * The VMA that the tree of @mm holds for @address, or 0. Another thread may be changing the tree,
+ * so the caller must check what it reads from the result.
+ */
+u64 find_vma(struct vma_search *search, u64 mm, u64 address);

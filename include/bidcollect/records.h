@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * What the BPF programs put into the rings.
+ *
+ * Records grow by new kinds, new flags and new fields at the end of their fixed part. Skip kinds
+ * that you do not know, and find the variable part with bidcollect_record_tail().
+ *
+ * A sample names the mapping of each user frame by a slot number. A slot belongs to one CPU, and
+ * holds what that CPU's latest mapping record put there. All records of a CPU go through one ring,
+ * so a reader needs only a table indexed by CPU and slot, and no ordering across rings.
+ */
+#ifndef BIDCOLLECT_RECORDS_H
+#define BIDCOLLECT_RECORDS_H
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+#define BIDCOLLECT_COMM_SIZE 16
+#define BIDCOLLECT_ID_SIZE 64
+#define BIDCOLLECT_MODULE_NAME_SIZE 64
+
+/* The slot of a mapping that is only listed, and of a frame that lies in no mapping. */
+#define BIDCOLLECT_NO_SLOT 0xffff
+
+enum bidcollect_record_kind {
+	BIDCOLLECT_RECORD_SAMPLE = 1, /* struct bidcollect_sample_record */
+	BIDCOLLECT_RECORD_MAPPING = 2, /* struct bidcollect_mapping_record */
+	BIDCOLLECT_RECORD_FORK = 3, /* struct bidcollect_task_record, as are the next three */
+	BIDCOLLECT_RECORD_EXEC = 4,
+	BIDCOLLECT_RECORD_RENAME = 5,
+	BIDCOLLECT_RECORD_EXIT = 6,
+	BIDCOLLECT_RECORD_MODULE = 7, /* struct bidcollect_module_record */
+};
+
+struct bidcollect_record {
+	__u16 kind;
+	__u16 fixed_size; /* where the variable part starts */
+	__u32 size; /* a multiple of 8 */
+	__u64 time; /* CLOCK_MONOTONIC of the initial time namespace, in ns */
+	__u32 cpu;
+	__u32 flags; /* by kind */
+};
+
+static inline const void *bidcollect_record_tail(const struct bidcollect_record *record)
+{
+	return (const char *)record + record->fixed_size;
+}
+
+/* A thread, numbered as in the PID namespace of the recording. */
+struct bidcollect_task {
+	__u32 pid;
+	__u32 tid;
+	__u64 start_time; /* of the process: tells apart the users of one pid */
+	char comm[BIDCOLLECT_COMM_SIZE];
+	char process_comm[BIDCOLLECT_COMM_SIZE];
+};
+
+#define BIDCOLLECT_TASK_LAST 1 /* EXIT: the process has no other thread left */
+
+struct bidcollect_task_record {
+	struct bidcollect_record head;
+	struct bidcollect_task task;
+	struct bidcollect_task parent; /* for FORK, the creator; zeroed if outside the namespace */
+};
+
+enum bidcollect_id_status {
+	BIDCOLLECT_ID_FOUND = 0,
+	BIDCOLLECT_ID_NOT_READ = 1, /* no file, or the reader is off */
+	BIDCOLLECT_ID_NOT_ELF = 2,
+	BIDCOLLECT_ID_NO_NOTE = 3, /* in any segment; a section may still hold one */
+	BIDCOLLECT_ID_NOT_RESIDENT = 4,
+	BIDCOLLECT_ID_TOO_MANY_NOTES = 5,
+};
+
+struct bidcollect_id {
+	__u32 status;
+	__u32 size; /* the true length, which may exceed what @data holds */
+	__u8 data[BIDCOLLECT_ID_SIZE];
+};
+
+/* The inode that backs a mapping: on overlayfs, the one in the upper or lower layer. */
+struct bidcollect_inode {
+	__u64 ino;
+	__u64 size;
+	__u64 mtime; /* ns */
+	__u64 ctime;
+	__u32 major;
+	__u32 minor;
+	__u32 generation;
+	__u32 nlink;
+};
+
+#define BIDCOLLECT_MAPPING_FILE 1
+#define BIDCOLLECT_MAPPING_VDSO 2
+#define BIDCOLLECT_MAPPING_SHARED 4
+#define BIDCOLLECT_MAPPING_COMPAT 8 /* of a 32-bit process */
+#define BIDCOLLECT_MAPPING_MEMORY 16 /* a file in no directory: a memfd, shared memory */
+#define BIDCOLLECT_MAPPING_LONG_PATH 32 /* the path lacks its first components */
+
+/* An executable mapping. The tail is its path as the process sees it, ending in NUL. */
+struct bidcollect_mapping_record {
+	struct bidcollect_record head;
+	struct bidcollect_task task;
+	__u64 start;
+	__u64 end;
+	__u64 offset; /* in the file, in bytes */
+	__u32 prot; /* PROT_* */
+	__u16 slot;
+	__u16 reserved;
+	struct bidcollect_inode inode;
+	struct bidcollect_id id;
+};
+
+#define BIDCOLLECT_SAMPLE_USER 1 /* taken in user mode: @ip is also the first user frame */
+
+/*
+ * The tail is:
+ *	__u64 kernel_frames[nr_kernel];		innermost first
+ *	__u64 user_frames[nr_user];
+ *	__u16 slots[nr_user];			padded to 8 bytes
+ *	__u8  raw[raw_size];			a tracepoint's record; its first 8 bytes are
+ *undefined
+ */
+struct bidcollect_sample_record {
+	struct bidcollect_record head;
+	struct bidcollect_task task;
+	__u64 ip;
+	__u64 period;
+	__u64 cgroup; /* the cgroup v2 id, if asked for */
+	__u16 event;
+	__u16 nr_kernel;
+	__u16 nr_user;
+	__u16 raw_size;
+};
+
+/* A kernel module that has been loaded and is about to run. */
+struct bidcollect_module_record {
+	struct bidcollect_record head;
+	__u64 start; /* of its text */
+	__u64 end;
+	struct bidcollect_id id;
+	char name[BIDCOLLECT_MODULE_NAME_SIZE];
+};
+
+#endif /* BIDCOLLECT_RECORDS_H */

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * What a loader tells the BPF programs, and the counters that they keep for it. These layouts
+ * belong to the skeleton of the same release. Zero means off, or the default.
+ */
+#ifndef BIDCOLLECT_SETTINGS_H
+#define BIDCOLLECT_SETTINGS_H
+
+#include "records.h"
+
+#define BIDCOLLECT_MAX_FRAMES 512 /* in each of the kernel and the user stack */
+#define BIDCOLLECT_MAX_LANES 4
+#define BIDCOLLECT_CACHED_PROCESSES 64 /* in each lane */
+#define BIDCOLLECT_PID_LIMIT (4 * 1024 * 1024)
+
+/* Read-only once loaded, so that the verifier removes what is off. */
+struct bidcollect_settings {
+	__u32 page_shift;
+	__u32 nr_rings;
+	__u32 wakeup_bytes; /* how full a ring gets before its reader is woken */
+	__u32 nr_events;
+	__u32 nr_lanes; /* how many samples can be in progress on one CPU */
+	__u32 nr_cgroups; /* if every event has a cgroup: how many there are */
+	__u32 max_kernel_frames;
+	__u32 max_user_frames;
+	__u32 uid;
+	__u8 by_uid;
+	__u8 follow; /* only tasks whose bit is set in the `followed` map, and their offspring */
+	__u8 follow_threads; /* those bits stand for threads, not processes */
+	__u8 count_changes; /* hooks count address-space changes; the kernel's count is not used */
+	__u8 sample_cgroup;
+	__u8 filters; /* some event has one */
+};
+
+/* Writable while running. The `learn` program fills in the PID namespace. */
+struct bidcollect_control {
+	__u64 pid_namespace;
+	__u64 linear_offset; /* from a scaled struct page pointer to its data; 0: read no ids */
+	__u32 pid_level;
+	__u32 sampling;
+	__u32 epoch; /* after a change, all mappings are announced again */
+	__u32 follow_on_exec; /* a process to follow from its next exec */
+	__u32 own_pids[2]; /* the loader and its helper */
+};
+
+enum bidcollect_event_source {
+	BIDCOLLECT_SOURCE_COUNTER,
+	BIDCOLLECT_SOURCE_TRACEPOINT,
+	BIDCOLLECT_SOURCE_SYSCALL,
+	BIDCOLLECT_SOURCE_PROBE,
+	BIDCOLLECT_SOURCE_RETURN_PROBE,
+};
+
+#define BIDCOLLECT_MAX_DYNAMIC_FIELDS 16
+/* In the offset of a dynamic array's field: it is a __rel_loc, not a __data_loc. */
+#define BIDCOLLECT_FIELD_RELATIVE 0x8000
+
+/* A value of the `events` map. The key is also the attach cookie. */
+struct bidcollect_event_settings {
+	__u32 cgroup; /* index into the `cgroups` map, plus one */
+	__u8 source;
+	__u8 skip_own; /* our own work would cause more of this event */
+	/* The rest is for tracepoints and probes. */
+	__u8 user_only;
+	__u8 nr_dynamic;
+	__u64 period;
+	__u32 filter; /* index of its first test, plus one */
+	__u32 fixed_size; /* of its record */
+	__u16 dynamic[BIDCOLLECT_MAX_DYNAMIC_FIELDS]; /* the offsets of such fields */
+};
+
+#define BIDCOLLECT_MAX_FILTER_TESTS 64 /* in one filter */
+#define BIDCOLLECT_FILTER_ACCEPT 0xffffffff
+#define BIDCOLLECT_FILTER_REJECT 0xfffffffe
+
+enum bidcollect_operand {
+	BIDCOLLECT_OPERAND_FIELD, /* a number, or an array of characters */
+	BIDCOLLECT_OPERAND_DYNAMIC_STRING,
+	BIDCOLLECT_OPERAND_KERNEL_STRING, /* the field points to it */
+	BIDCOLLECT_OPERAND_USER_STRING,
+	BIDCOLLECT_OPERAND_COMM,
+	BIDCOLLECT_OPERAND_CPU,
+	BIDCOLLECT_OPERAND_TID,
+};
+
+enum bidcollect_comparison {
+	BIDCOLLECT_COMPARE_EQUAL,
+	BIDCOLLECT_COMPARE_LESS,
+	BIDCOLLECT_COMPARE_GREATER,
+	BIDCOLLECT_COMPARE_BITS,
+	BIDCOLLECT_COMPARE_PATTERN, /* the value is an index into the `patterns` map */
+};
+
+/* A value of the `tests` map. A filter is a chain of tests that ends in a verdict. */
+struct bidcollect_test {
+	__u64 value;
+	__u32 if_true; /* a later test's index, or BIDCOLLECT_FILTER_* */
+	__u32 if_false;
+	__u16 field; /* its offset in the record */
+	__u16 size;
+	__u8 operand;
+	__u8 comparison;
+	__u8 is_signed;
+};
+
+#define BIDCOLLECT_PATTERN_WORDS 4
+
+/* A value of the `patterns` map: sets of states, where state n has matched n characters. */
+struct bidcollect_pattern {
+	__u64 enter[256][BIDCOLLECT_PATTERN_WORDS]; /* on this character, from the state before */
+	__u64 stay[BIDCOLLECT_PATTERN_WORDS]; /* on any character: those that a star follows */
+	__u64 accept[BIDCOLLECT_PATTERN_WORDS];
+};
+
+/* A value of the `cpus` map, which can be mapped. Each fills a cache line. */
+struct bidcollect_cpu {
+	__u32 lane_busy[BIDCOLLECT_MAX_LANES];
+	__u64 outside; /* samples of tasks in other PID namespaces */
+	__u64 lost_records; /* other than samples */
+	__u32 excluded; /* set by the loader: take no samples here */
+	__u32 reserved[7];
+};
+
+/* A value of the `tallies` map, which can be mapped, at cpu * nr_events + event. */
+struct bidcollect_tally {
+	__u64 taken;
+	__u64 lost;
+	__u64 firings; /* of a tracepoint with a period */
+	__u64 reserved[5];
+};
+
+/* The context of the `learn` program. */
+struct bidcollect_learn_args {
+	__u64 now;
+	__u64 text_start;
+	__u64 text_end;
+	__u64 linear_offset; /* if the kernel's symbols give it */
+	__u64 linear_anchor; /* some address in the linear map */
+};
+
+/* The context of the `read_id` program, which reads the id of one of the caller's files. */
+struct bidcollect_read_id_args {
+	__u64 linear_offset;
+	__u64 scaled_page; /* out: the first page's address, less the linear offset */
+	__s32 fd;
+	__u32 reserved;
+	struct bidcollect_id id; /* out */
+};
+
+#endif /* BIDCOLLECT_SETTINGS_H */
