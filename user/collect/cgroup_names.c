@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "collect/cgroup_names.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/open.h"
+#include "collect/targets.h"
+
+#define FILEID_KERNFS 0xfe
+#define MANY_CGROUPS 4096
+
+struct cgroup_name {
+	struct hash_node node;
+	bool announced;
+	char path[];
+};
+
+static bool read_path(int fd, char path[PATH_MAX])
+{
+	char link[FD_PATH_SIZE];
+	ssize_t len = fd < 0 ? -1 : readlink(fd_path(fd, link), path, PATH_MAX - 1);
+
+	path[len < 0 ? 0 : len] = '\0';
+	return len > 0;
+}
+
+int cgroup_names_open(struct cgroup_names *names, const struct logger *log)
+{
+	char path[PATH_MAX];
+
+	names->root_fd = open_cgroup_root(log);
+	if (names->root_fd < 0)
+		return names->root_fd;
+	read_path(names->root_fd, path);
+	buf_printf(&names->root_path, "%s", path);
+	return names->root_path.err;
+}
+
+static void forget(struct cgroup_names *names, bool all)
+{
+	hash_for_each(&names->by_id, node) {
+		if (!all && !((struct cgroup_name *)node)->announced)
+			continue;
+		hash_remove(&names->by_id, node);
+		free(node);
+	}
+}
+
+void cgroup_names_release(struct cgroup_names *names)
+{
+	forget(names, true);
+	hash_release(&names->by_id);
+	buf_release(&names->root_path);
+	close_fd(&names->root_fd);
+}
+
+void cgroup_names_trim(struct cgroup_names *names)
+{
+	if (names->by_id.count > MANY_CGROUPS)
+		forget(names, false);
+}
+
+/* A cgroup's id is also its file handle. */
+static int open_by_id(int root_fd, uint64_t id)
+{
+	union {
+		struct file_handle handle;
+		char bytes[sizeof(struct file_handle) + sizeof(id)];
+	} by = { .handle = { sizeof(id), FILEID_KERNFS } };
+
+	memcpy(by.bytes + sizeof(by.handle), &id, sizeof(id));
+	return open_by_handle_at(root_fd, &by.handle, O_PATH | O_CLOEXEC);
+}
+
+int cgroup_names_learn(struct cgroup_names *names, uint64_t id)
+{
+	auto_free struct cgroup_name *name = NULL;
+	const char *root, *relative;
+	auto_close int fd = -1;
+	char path[PATH_MAX];
+
+	if (names->root_fd < 0 || hash_find(&names->by_id, id))
+		return 0;
+	fd = open_by_id(names->root_fd, id);
+	root = buf_str(&names->root_path);
+	if (read_path(fd, path) && !strncmp(path, root, strlen(root))) {
+		relative = path[strlen(root)] ? path + strlen(root) : "/";
+	} else {
+		snprintf(path, sizeof(path), "[cgroup %llu]", (unsigned long long)id);
+		relative = path;
+	}
+	name = calloc(1, sizeof(*name) + strlen(relative) + 1);
+	if (!name || hash_add(&names->by_id, &name->node, id))
+		return -ENOMEM;
+	memcpy(take_ptr(name)->path, relative, strlen(relative) + 1);
+	return 0;
+}
+
+void cgroup_names_announce(struct cgroup_names *names, uint64_t id, struct output *output)
+{
+	struct cgroup_name *name = (struct cgroup_name *)hash_find(&names->by_id, id);
+	struct perfdata_origin origin;
+
+	if (!name || name->announced)
+		return;
+	name->announced = true;
+	origin = output_origin(output, 0, 0, 0);
+	perfdata_encode_cgroup(&output->batch, &origin, id, name->path);
+}

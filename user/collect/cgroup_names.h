@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The paths of the cgroups that samples name by id. */
+#pragma once
+
+#include "base/hash.h"
+#include "collect/output.h"
+
+struct cgroup_names {
+	int root_fd; /* -1 if samples have no cgroup */
+	struct buf root_path;
+	struct hash by_id;
+};
+
+int cgroup_names_open(struct cgroup_names *names, const struct logger *log);
+void cgroup_names_release(struct cgroup_names *names);
+/* Looks up the path of @id, which is possible only while the cgroup exists. */
+int cgroup_names_learn(struct cgroup_names *names, uint64_t id);
+/* Makes readers know it. */
+void cgroup_names_announce(struct cgroup_names *names, uint64_t id, struct output *output);
+/* Forgets those that readers know, if there are many. */
+void cgroup_names_trim(struct cgroup_names *names);

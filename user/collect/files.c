@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "collect/files.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "perfdata/format.h"
+
+#define ID_WAIT_NS NSEC_PER_SEC
+#define MAX_UNUSED_FILES 8192
+#define NR_JIT_PROCESSES 1024
+#define KERNEL_MINOR_BITS 20
+/* perf would take "[vdso]" for that of its own kind of process. */
+#define COMPAT_VDSO_NAME "[vdso32]"
+#define LONG_PATH_NAME "//toolong"
+
+struct files {
+	struct hash table;
+	struct keeper *keeper;
+	struct ledger ledger;
+	struct files_opts opts;
+	bool caching;
+	bool want_sightings;
+	size_t trim_at;
+	/* The start times of processes whose perf map has been asked for, by pid. */
+	uint64_t jit_processes[NR_JIT_PROCESSES];
+};
+
+static struct file *file_of(const struct hash_node *node)
+{
+	return container_of(node, struct file, node);
+}
+
+DEFINE_AUTO(struct files, files_close)
+
+int files_open(struct files **out, const struct files_opts *opts)
+{
+	auto_ptr(files_close) struct files *files = calloc(1, sizeof(*files));
+	struct keeper_opts keeper = { opts->cache_dir, opts->cache_budget, opts->log };
+	int err;
+
+	if (!files)
+		return log_errno(opts->log, -ENOMEM, "cannot start");
+	files->opts = *opts;
+	files->caching = opts->cache_dir;
+	files->trim_at = MAX_UNUSED_FILES;
+	err = keeper_start(&files->keeper, &keeper);
+	if (!err)
+		*out = take_ptr(files);
+	return err;
+}
+
+void files_close(struct files *files)
+{
+	if (!files)
+		return;
+	keeper_close(files->keeper);
+	hash_for_each(&files->table, node)
+		free(file_of(node));
+	hash_release(&files->table);
+	ledger_release(&files->ledger);
+	free(files);
+}
+
+struct keeper *files_keeper(const struct files *files)
+{
+	return files->keeper;
+}
+
+const struct ledger *files_ledger(const struct files *files)
+{
+	return &files->ledger;
+}
+
+static const char *id_status_text(enum bidcollect_id_status status)
+{
+	switch (status) {
+	case BIDCOLLECT_ID_NOT_ELF:
+		return keeper_id_status_text(KEEPER_ID_NOT_ELF);
+	case BIDCOLLECT_ID_NO_NOTE:
+		return "no build-id note in any segment";
+	case BIDCOLLECT_ID_NOT_RESIDENT:
+		return "its note is not in the page cache";
+	case BIDCOLLECT_ID_TOO_MANY_NOTES:
+		return "it has too many notes to read in the kernel";
+	default:
+		return "it could not be read in the kernel";
+	}
+}
+
+static struct file *intern(struct files *files, const struct file_key *key, const char *path)
+{
+	size_t size = strlen(path) + 1;
+	uint64_t hash = hash_bytes(path, size, hash_bytes(key, sizeof(*key), 0));
+	auto_free struct file *file = NULL;
+
+	for (struct hash_node *n = hash_find(&files->table, hash); n; n = hash_find_next(n)) {
+		if (!memcmp(&file_of(n)->key, key, sizeof(*key)) && !strcmp(file_of(n)->path, path))
+			return file_of(n);
+	}
+	file = calloc(1, sizeof(*file) + size);
+	if (!file || hash_add(&files->table, &file->node, hash))
+		return NULL;
+	memcpy(file->path, path, size);
+	file->key = *key;
+	file->id = key->id;
+	file->is_elf = key->id_status == BIDCOLLECT_ID_FOUND ||
+		       key->id_status == BIDCOLLECT_ID_NO_NOTE;
+	file->why_no_id.text = id_status_text(key->id_status);
+	if (key->kind != KEEPER_FILE)
+		file->origin = ID_OF_KERNEL_OBJECT;
+	else if (key->id.size)
+		file->origin = ID_FROM_KERNEL;
+	return take_ptr(file);
+}
+
+static bool needs_id(const struct files *files, const struct file *file)
+{
+	if (file->id.size || file->key.id_status == BIDCOLLECT_ID_NOT_ELF)
+		return false;
+	return file->key.kind == KEEPER_VDSO ||
+	       (file->key.kind == KEEPER_FILE && files->opts.fallback);
+}
+
+static bool needs_caching(const struct files *files, const struct file *file)
+{
+	return files->caching && file->hit && file->id.size;
+}
+
+static struct keeper_request make_request(const struct file *file)
+{
+	const struct bidcollect_inode *inode = &file->key.inode;
+
+	return (struct keeper_request){
+		.cookie = (uintptr_t)file,
+		.kind = file->key.kind,
+		.id_only = !file->hit,
+		.pid = (pid_t)file->sighting.pid,
+		.tid = (pid_t)file->sighting.tid,
+		.start = file->sighting.start,
+		.end = file->sighting.end,
+		.seen_ns = file->sighting.time,
+		.path = file->path,
+		.id = file->id,
+		.inode = { inode->ino, inode->size, (int64_t)inode->mtime, (int64_t)inode->ctime,
+			   inode->major << KERNEL_MINOR_BITS | inode->minor, inode->nlink },
+	};
+}
+
+static void ask_keeper(struct files *files, struct file *file)
+{
+	struct keeper_request request;
+	int err;
+
+	if (file->asking || file->settled || !(needs_id(files, file) || needs_caching(files, file)))
+		return;
+	request = make_request(file);
+	err = keeper_submit(files->keeper, &request);
+	if (err && file->id.size)
+		ledger_note_caching(&files->ledger, file->path, &file->id, KEEPER_ERROR, err);
+	if (err) {
+		file->why_no_id = (struct problem){ keeper_id_status_text(KEEPER_ID_ERROR), err };
+		return;
+	}
+	file_get(file);
+	file->asking = true;
+	file->asked_to_cache = file->hit;
+	file->seen_since = file->worth_retry = false;
+	if (!file->id.size) {
+		file->id_deadline = now_ns() + ID_WAIT_NS;
+		file->why_no_id = (struct problem){ keeper_id_status_text(KEEPER_ID_STUCK), 0 };
+	}
+}
+
+static void ask_for_perf_map(struct files *files, const struct bidcollect_task *task)
+{
+	uint64_t *asked = &files->jit_processes[task->pid % NR_JIT_PROCESSES];
+	struct keeper_request request = { .kind = KEEPER_JIT,
+					  .pid = (pid_t)task->pid,
+					  .tid = (pid_t)task->tid,
+					  .cookie = task->pid };
+
+	if (*asked != task->start_time && !keeper_submit(files->keeper, &request))
+		*asked = task->start_time;
+}
+
+static const char *path_of(const struct bidcollect_mapping_record *record)
+{
+	uint32_t flags = record->head.flags;
+
+	if (flags & BIDCOLLECT_MAPPING_VDSO)
+		return flags & BIDCOLLECT_MAPPING_COMPAT ? COMPAT_VDSO_NAME : PERFDATA_VDSO_NAME;
+	return flags & BIDCOLLECT_MAPPING_LONG_PATH ? LONG_PATH_NAME :
+						      bidcollect_record_tail(&record->head);
+}
+
+int files_get_mapped(struct files *files, const struct bidcollect_mapping_record *record,
+		     uint64_t time, struct file **out)
+{
+	uint32_t flags = record->head.flags;
+	bool is_vdso = flags & BIDCOLLECT_MAPPING_VDSO;
+	bool hit = record->slot != BIDCOLLECT_NO_SLOT;
+	struct file_key key = {
+		.inode = record->inode,
+		.id_status = record->id.status,
+		.kind = is_vdso ? KEEPER_VDSO : KEEPER_FILE,
+		.in_memory = !!(flags & BIDCOLLECT_MAPPING_MEMORY),
+	};
+	struct file *file = NULL;
+
+	if (is_vdso || flags & BIDCOLLECT_MAPPING_FILE) {
+		build_id_set(&key.id, record->id.data, record->id.size);
+		file = intern(files, &key, path_of(record));
+		if (!file)
+			return -ENOMEM;
+		file->sighting = (struct sighting){ record->start, record->end, time,
+						    record->task.pid, record->task.tid };
+		/* All 64-bit processes have the vdso that we have. */
+		if (is_vdso && !(flags & BIDCOLLECT_MAPPING_COMPAT))
+			file->sighting = (struct sighting){};
+		file->settled &= !hit || file->hit;
+		file->hit |= hit;
+		file->seen_since = true;
+		ask_keeper(files, file);
+	}
+	if (hit && file_is_anonymous(file))
+		ask_for_perf_map(files, &record->task);
+	*out = file_get(file);
+	return 0;
+}
+
+int files_keep_kernel_object(struct files *files, enum keeper_kind kind, const char *path,
+			     const struct build_id *id)
+{
+	struct file_key key = { .id = *id, .kind = kind };
+	struct file *file = intern(files, &key, path);
+
+	if (!file)
+		return -ENOMEM;
+	file->hit = true;
+	file->why_no_id.text = keeper_id_status_text(KEEPER_ID_NO_NOTE);
+	ask_keeper(files, file);
+	files_note_recorded(files, file, true);
+	return 0;
+}
+
+void files_note_recorded(struct files *files, struct file *file, bool hit)
+{
+	uint8_t state = 1 | hit << 1 | !!file->id.size << 2;
+
+	if (file->in_ledger == state)
+		return;
+	file->in_ledger = state;
+	ledger_add(&files->ledger, file->path, &file->id, file->origin, hit, file->why_no_id);
+}
+
+static void take_id(struct files *files, struct file *file, const struct keeper_reply *reply)
+{
+	if (file->id.size)
+		return;
+	file->id = reply->id_status == KEEPER_ID_FOUND ? reply->id : (struct build_id){};
+	if (file->id.size && file->origin == ID_MISSING)
+		file->origin = ID_FROM_LOADER;
+	file->is_elf |= file->id.size || reply->id_status == KEEPER_ID_NO_NOTE;
+	file->why_no_id = (struct problem){ keeper_id_status_text(reply->id_status), reply->err };
+	file->worth_retry = reply->id_status == KEEPER_ID_GONE ||
+			    reply->id_status == KEEPER_ID_TOO_FRESH;
+	if (reply->id_status == KEEPER_ID_TOO_FRESH && !file->key.in_memory)
+		files->want_sightings = true;
+	else
+		file->id_deadline = 0;
+}
+
+static void take_outcome(struct files *files, struct file *file, const struct keeper_reply *reply)
+{
+	if (file->id.size) {
+		ledger_note_caching(&files->ledger, file->path, &file->id, reply->outcome,
+				    reply->err);
+		file->worth_retry = reply->outcome == KEEPER_GONE ||
+				    reply->outcome == KEEPER_CHANGED;
+	}
+	file->asking = false;
+	file->settled = !file->worth_retry && file->asked_to_cache == file->hit;
+	if (file->seen_since)
+		ask_keeper(files, file);
+	file_put(file);
+}
+
+static void take_jit_outcome(const struct files *files, const struct keeper_reply *reply)
+{
+	char cause[128];
+
+	if (reply->outcome == KEEPER_CACHED || reply->outcome == KEEPER_SKIPPED ||
+	    reply->outcome == KEEPER_ALREADY_CACHED)
+		return;
+	log_at(files->opts.log, reply->outcome == KEEPER_GONE ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
+	       "the perf map of process %d was not kept: %s", (int)reply->cookie,
+	       reply->err ? strerror_r(-reply->err, cause, sizeof(cause)) :
+			    keeper_outcome_text(reply->outcome));
+}
+
+void files_update(struct files *files)
+{
+	struct keeper_reply reply;
+
+	while (keeper_next(files->keeper, &reply)) {
+		struct file *file =
+			(struct file *)(uintptr_t)reply.cookie; // NOLINT(performance-no-int-to-ptr)
+
+		if (reply.kind == KEEPER_JIT)
+			take_jit_outcome(files, &reply);
+		else if (reply.stage == KEEPER_STAGE_ID)
+			take_id(files, file, &reply);
+		else
+			take_outcome(files, file, &reply);
+	}
+}
+
+bool files_expect_ids(const struct files *files)
+{
+	uint64_t now = now_ns();
+
+	hash_for_each(&files->table, node) {
+		if (file_of(node)->asking && file_of(node)->id_deadline > now)
+			return true;
+	}
+	return false;
+}
+
+bool files_want_sightings(struct files *files)
+{
+	bool wanted = files->want_sightings;
+
+	files->want_sightings = false;
+	return wanted;
+}
+
+void files_trim(struct files *files)
+{
+	if (files->table.count < files->trim_at)
+		return;
+	hash_for_each(&files->table, node) {
+		if (file_of(node)->refs)
+			continue;
+		hash_remove(&files->table, node);
+		free(file_of(node));
+	}
+	files->trim_at = files->table.count + MAX_UNUSED_FILES;
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The files behind mappings, one object for each content under each path. Whatever BPF could not
+ * tell about them, and their caching, is asked of the keeper.
+ */
+#pragma once
+
+#include "bidcollect/records.h"
+#include "collect/ledger.h"
+
+#define ANONYMOUS_NAME "//anon"
+
+/* All that tells one file from another, but for its path. */
+struct file_key {
+	struct bidcollect_inode inode;
+	struct build_id id; /* as BPF read it */
+	uint8_t id_status; /* enum bidcollect_id_status */
+	uint8_t kind; /* enum keeper_kind */
+	uint8_t in_memory;
+};
+
+/* Where a file was last seen mapped. */
+struct sighting {
+	uint64_t start, end;
+	uint64_t time;
+	uint32_t pid, tid;
+};
+
+struct file {
+	struct hash_node node;
+	unsigned int refs;
+	struct file_key key;
+	struct build_id id;
+	enum id_origin origin;
+	struct problem why_no_id;
+	bool is_elf;
+	uint64_t id_deadline; /* until then, records wait for the id */
+	struct sighting sighting;
+	bool hit; /* so it is to be cached */
+	bool asking; /* the keeper has a request */
+	bool asked_to_cache;
+	bool seen_since; /* that request was made */
+	bool settled; /* asking again would not help */
+	bool worth_retry;
+	uint8_t in_ledger; /* how it was last entered there */
+	char path[];
+};
+
+struct files;
+
+struct files_opts {
+	const char *cache_dir;
+	uint64_t cache_budget;
+	bool fallback; /* the keeper may supply ids */
+	const struct logger *log;
+};
+
+/* Starts the keeper. */
+int files_open(struct files **files, const struct files_opts *opts);
+/* Frees all files, whatever references are left. */
+void files_close(struct files *files);
+
+struct keeper *files_keeper(const struct files *files);
+const struct ledger *files_ledger(const struct files *files);
+
+/*
+ * Returns 0 and a reference, which is NULL for anonymous memory. @time is the record's, by our
+ * own clock.
+ */
+int files_get_mapped(struct files *files, const struct bidcollect_mapping_record *record,
+		     uint64_t time, struct file **file);
+/* Has the kernel or a module cached, and enters it in the ledger. */
+int files_keep_kernel_object(struct files *files, enum keeper_kind kind, const char *path,
+			     const struct build_id *id);
+
+static inline struct file *file_get(struct file *file)
+{
+	if (file)
+		file->refs++;
+	return file;
+}
+
+/* A file without references stays for a while, as it is likely to be mapped again. */
+static inline void file_put(struct file *file)
+{
+	if (file)
+		file->refs--;
+}
+
+/* Shared memory and memfds that hold no ELF file hold JIT code, which perf knows as anonymous. */
+static inline bool file_is_anonymous(const struct file *file)
+{
+	return !file || (file->key.in_memory && !file->is_elf);
+}
+
+/* Notes that a mapping of @file, with the id that it has now, is in the recording. */
+void files_note_recorded(struct files *files, struct file *file, bool hit);
+/* Takes the keeper's replies. */
+void files_update(struct files *files);
+/* Whether the keeper owes an id that records still wait for. */
+bool files_expect_ids(const struct files *files);
+/* Whether some id needs its mapping to be announced again. Asking resets it. */
+bool files_want_sightings(struct files *files);
+/* Forgets unused files if there are many. */
+void files_trim(struct files *files);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a reader of the recording believes about the kernel's code. It learns of what is hit. */
+#pragma once
+
+#include "collect/files.h"
+#include "collect/kernel_code.h"
+#include "collect/output.h"
+
+struct kernel_view {
+	struct output *output;
+	struct files *files;
+	uint64_t text_start, text_end;
+	bool name_programs; /* those that were there before us have yet to be listed */
+	struct kernel_code code;
+};
+
+/* Announces the kernel's image. The fields before @code must be set, and @code zeroed. */
+int kernel_view_start(struct kernel_view *view);
+void kernel_view_release(struct kernel_view *view);
+
+int kernel_view_add_module(struct kernel_view *view, const struct bidcollect_module_record *record);
+int kernel_view_add_symbol(struct kernel_view *view, const struct kernel_symbol_record *record);
+/* Makes readers know the code at each of @addresses. */
+int kernel_view_frames(struct kernel_view *view, const uint64_t *addresses, size_t count);

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "collect/opts.h"
+
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+
+#include "bidcollect/settings.h"
+
+#define KNOWN_FLAGS (BIDCOLLECT_USE_CLOCK * 2 - 1)
+#define MAX_RING_SIZE (1ULL << 30)
+
+int copy_sized(void *dst, size_t size, const void *src)
+{
+	size_t given = src ? *(const size_t *)src : 0;
+
+	memset(dst, 0, size);
+	if (given < sizeof(size_t))
+		return -EINVAL;
+	memcpy(dst, src, min_u64(given, size));
+	for (size_t i = size; i < given; i++) {
+		if (((const char *)src)[i])
+			return -E2BIG;
+	}
+	return 0;
+}
+
+static void forward_message(void *ctx, enum log_level level, const char *message)
+{
+	const struct caller_log *log = ctx;
+
+	log->fn(log->ctx, (enum bidcollect_log_level)level, message);
+}
+
+static bool is_sample_clock(int64_t clock)
+{
+	return clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_RAW ||
+	       clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME || clock == CLOCK_TAI;
+}
+
+static const char *find_fault(const struct bidcollect_opts *opts)
+{
+	if (opts->frequency && opts->period)
+		return "a frequency and a period cannot both be given";
+	if (opts->period > INT64_MAX)
+		return "the period is too large";
+	if (opts->max_stack > BIDCOLLECT_MAX_FRAMES)
+		return "stacks can have at most 512 frames";
+	if (opts->flags & BIDCOLLECT_USER_ONLY && opts->flags & BIDCOLLECT_KERNEL_ONLY)
+		return "samples cannot be both user-only and kernel-only";
+	if (opts->flags & BIDCOLLECT_FROM_EXEC && opts->nr_pids != 1)
+		return "sampling from an exec needs exactly one process";
+	if (opts->flags & BIDCOLLECT_TO_FD && opts->output_path)
+		return "the output cannot be both a path and a descriptor";
+	if ((opts->nr_pids && !opts->pids) || (opts->nr_events && !opts->events))
+		return "a list has a length but no entries";
+	if (opts->ring_size > MAX_RING_SIZE)
+		return "a ring can have at most 1 GiB";
+	if (opts->hooks > BIDCOLLECT_HOOKS_TRACEPOINT ||
+	    opts->id_source > BIDCOLLECT_ID_SOURCE_LOADER)
+		return "unknown hook flavor or id source";
+	if (!is_sample_clock(opts->clock))
+		return "the clock must be monotonic, monotonic_raw, realtime, boottime or tai";
+	return NULL;
+}
+
+int opts_import(struct bidcollect_opts *opts, struct caller_log *log,
+		const struct bidcollect_opts *given)
+{
+	int err = copy_sized(opts, sizeof(*opts), given);
+	const char *fault;
+
+	*log = (struct caller_log){
+		.log = { .fn = opts->log ? forward_message : NULL, .ctx = log },
+		.fn = opts->log,
+		.ctx = opts->log_ctx,
+	};
+	if (err || opts->flags & ~KNOWN_FLAGS)
+		return log_fail(&log->log, err ?: -E2BIG,
+				"an option is set that bidcollect " BIDCOLLECT_VERSION " lacks");
+	if (!opts->max_stack)
+		opts->max_stack = DEFAULT_MAX_STACK;
+	if (!(opts->flags & BIDCOLLECT_USE_CLOCK))
+		opts->clock = CLOCK_MONOTONIC;
+	fault = find_fault(opts);
+	return fault ? log_fail(&log->log, -EINVAL, "%s", fault) : 0;
+}

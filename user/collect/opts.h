@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The caller's options, checked and brought to the size that this release knows. */
+#pragma once
+
+#include "base/log.h"
+#include "bidcollect.h"
+
+#define DEFAULT_MAX_STACK 127
+
+/* The caller's log function, in the form that the rooms use. It must not be moved. */
+struct caller_log {
+	struct logger log;
+	bidcollect_log_fn *fn;
+	void *ctx;
+};
+
+/* Copies a struct that starts with its size. Fails if it sets anything past @size. */
+int copy_sized(void *dst, size_t size, const void *src);
+/* Fills @opts, with defaults in place, and @log. */
+int opts_import(struct bidcollect_opts *opts, struct caller_log *log,
+		const struct bidcollect_opts *given);

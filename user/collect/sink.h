@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Turns records, in time order, into a perf.data recording. */
+#pragma once
+
+#include "collect/calibrate.h"
+#include "collect/cgroup_names.h"
+#include "collect/kernel_view.h"
+#include "collect/sample.h"
+#include "collect/view.h"
+
+struct sink {
+	const struct events *events;
+	struct output output;
+	struct view view;
+	struct kernel_view kernel;
+	struct cgroup_names cgroups;
+	struct buf raw;
+	clockid_t clock;
+	int64_t clock_offset; /* from the time of records to that of the recording */
+	uint64_t samples; /* handed to the output */
+};
+
+/* Fills a zeroed @sink. An existing file is not touched yet. */
+int sink_open(struct sink *sink, const struct bidcollect_opts *opts, const struct events *events,
+	      struct files *files, const struct logger *log);
+void sink_release(struct sink *sink);
+int sink_start(struct sink *sink, const struct calibration *calibration);
+
+/* Follows a clock that is stepped or slewed against that of records. */
+void sink_sync_clock(struct sink *sink, const struct calibration *calibration);
+/* Sets when and where the following happens. */
+void sink_advance(struct sink *sink, uint64_t time, uint32_t cpu);
+
+int sink_sample(struct sink *sink, const struct sample *sample);
+/* For a mapping that no sample has passed through. */
+int sink_list_mapping(struct sink *sink, const struct bidcollect_task *task,
+		      struct mapping *mapping);
+void sink_lost(struct sink *sink, size_t event, uint64_t count);
+/* The total, which readers expect at the end. */
+void sink_lost_in_all(struct sink *sink, size_t event, uint64_t count);
+/* The samples that are safely in the output. */
+uint64_t sink_samples_kept(const struct sink *sink);
+uint64_t sink_size(const struct sink *sink);

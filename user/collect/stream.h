@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The way of records through the loader. On arrival, whatever cannot wait is started: opening the
+ * files that they name. Then they queue until it is their turn, and go to the sink.
+ */
+#pragma once
+
+#include "collect/order.h"
+#include "collect/sink.h"
+
+struct stream {
+	struct files *files;
+	struct sink *sink;
+	const struct programs *programs;
+	int64_t clock_offset; /* from our clock to that of records */
+	struct order order; /* a queue for each ring, and one for the loader's own records */
+	struct buf *slots; /* for each CPU, of struct mapping */
+	uint64_t *reported_lost; /* by CPU and event */
+	bool may_wait;
+};
+
+/* The fields up to @clock_offset must be set, and the rest zeroed. */
+int stream_init(struct stream *stream, size_t nr_rings);
+void stream_release(struct stream *stream);
+
+/* A rings_record_fn. */
+int stream_take(void *stream, size_t ring, const struct bidcollect_record *record);
+/* A ksymbol_fn. */
+int stream_take_symbol(void *stream, const struct kernel_symbol_record *record);
+/* Takes the records that the `list_running` iterator makes, reading them from @fd. */
+int stream_take_listing(struct stream *stream, int fd);
+
+/* Passes on the records up to @time by our clock, except those that wait for an id. */
+int stream_flush(struct stream *stream, uint64_t time);
+/* Passes on all that is left. */
+int stream_end(struct stream *stream);

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "collect/targets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <string.h>
+
+#include "base/io.h"
+
+DEFINE_AUTO(FILE, endmntent)
+
+int open_cgroup_root(const struct logger *log)
+{
+	auto_ptr(endmntent) FILE *mounts = setmntent("/proc/self/mounts", "re");
+	struct mntent mount;
+	char line[4096];
+
+	while (mounts && getmntent_r(mounts, &mount, line, sizeof(line))) {
+		int fd = strcmp(mount.mnt_type, "cgroup2") ?
+				 -1 :
+				 open(mount.mnt_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		if (fd >= 0 && !faccessat(fd, "cgroup.controllers", F_OK, 0))
+			return fd;
+		close_fd(&fd);
+	}
+	return log_fail(log, -ENOENT,
+			"cgroup v2 is not mounted: mount -t cgroup2 none /sys/fs/cgroup");
+}
+
+static int open_cgroups(struct targets *targets, const struct events *events,
+			const struct logger *log)
+{
+	size_t count = buf_count(&events->cgroups, char *);
+	auto_close int root = count ? open_cgroup_root(log) : -1;
+
+	if (count && root < 0)
+		return root;
+	for (size_t i = 0; i < count; i++) {
+		const char *path = buf_items(&events->cgroups, char *)[i];
+		const char *relative = path + strspn(path, "/");
+		auto_close int fd = openat(root, *relative ? relative : ".",
+					   O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		if (fd < 0)
+			return log_errno(log, -errno, "cannot open the cgroup %s", path);
+		buf_add(&targets->cgroup_fds, &fd, sizeof(fd));
+		if (targets->cgroup_fds.err)
+			return log_errno(log, -ENOMEM, "cannot open the cgroup %s", path);
+		take_fd(&fd);
+	}
+	targets->only_cgroups = true;
+	for (size_t i = 0; i < events_count(events); i++)
+		targets->only_cgroups &= events_at(events, i)->settings.cgroup != 0;
+	return 0;
+}
+
+/* People give a thread's number where a process is meant, and perf takes that. */
+static pid_t process_of(pid_t number)
+{
+	auto_buf struct buf status = {};
+	const char *line;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/status", number);
+	read_file(path, &status, 1 << 20);
+	line = strstr(buf_str(&status), "\nTgid:");
+	return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : number;
+}
+
+static int add_task(struct targets *targets, pid_t given, const struct logger *log)
+{
+	const char *kind = targets->are_threads ? "thread" : "process";
+	struct target_task task = { targets->are_threads ? given : process_of(given), -1 };
+	auto_close int fd = -1;
+	char path[64];
+
+	for (size_t i = 0; i < targets_nr_tasks(targets); i++) {
+		if (targets_task(targets, i)->number == task.number)
+			return 0;
+	}
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", task.number, task.number);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return log_errno(log, errno == ENOENT ? -ESRCH : -errno, "cannot record %s %d",
+				 kind, given);
+	task.stat_fd = fd;
+	buf_add(&targets->tasks, &task, sizeof(task));
+	if (targets->tasks.err)
+		return log_errno(log, -ENOMEM, "cannot record %s %d", kind, given);
+	take_fd(&fd);
+	return 0;
+}
+
+static int choose_cpus(struct cpu_set *cpus, const char *list, const struct logger *log)
+{
+	struct cpu_set online;
+
+	if (!list) {
+		memset(cpus, 0xff, sizeof(*cpus));
+		return 0;
+	}
+	if (cpu_set_parse(cpus, list))
+		return log_fail(log, -EINVAL, "'%s' is not a list of CPUs such as 0,2-3", list);
+	if (cpu_set_read(&online, "online"))
+		return 0;
+	for (unsigned int cpu = 0; cpu < MAX_CPUS; cpu++) {
+		if (cpu_set_has(cpus, cpu) && !cpu_set_has(&online, cpu))
+			return log_fail(log, -ENODEV, "CPU %u is not online", cpu);
+	}
+	return 0;
+}
+
+/* Sampled files are opened through /proc, by the numbers that tasks have in our namespace. */
+static int check_proc(const struct logger *log)
+{
+	char self[16] = "";
+
+	if (readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+	    strtol(self, NULL, 10) == getpid())
+		return 0;
+	return log_fail(log, -ENOENT,
+			"/proc is not that of this PID namespace: mount -t proc proc /proc");
+}
+
+int targets_open(struct targets *targets, const struct bidcollect_opts *opts,
+		 const struct events *events, const struct logger *log)
+{
+	int err = check_proc(log) ?: choose_cpus(&targets->cpus, opts->cpus, log);
+
+	targets->are_threads = opts->flags & BIDCOLLECT_THREADS;
+	targets->from_exec = opts->flags & BIDCOLLECT_FROM_EXEC;
+	for (size_t i = 0; i < opts->nr_pids && !err; i++)
+		err = add_task(targets, opts->pids[i], log);
+	return err ?: open_cgroups(targets, events, log);
+}
+
+void targets_release(struct targets *targets)
+{
+	for (size_t i = 0; i < targets_nr_tasks(targets); i++)
+		close_fd(&targets_task(targets, i)->stat_fd);
+	for (size_t i = 0; i < buf_count(&targets->cgroup_fds, int); i++)
+		close_fd(buf_items(&targets->cgroup_fds, int) + i);
+	buf_release(&targets->tasks);
+	buf_release(&targets->cgroup_fds);
+}
+
+static int list_process(pid_t pid, struct buf *tids)
+{
+	auto_closedir DIR *dir = NULL;
+	const struct dirent *entry;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	dir = opendir(path);
+	if (!dir)
+		return errno == ENOENT ? 0 : -errno;
+	while ((entry = readdir(dir))) {
+		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (tid > 0)
+			buf_add(tids, &tid, sizeof(tid));
+	}
+	return 0;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+	return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+int targets_list_threads(const struct targets *targets, struct buf *tids)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < targets_nr_tasks(targets) && !err; i++) {
+		pid_t number = targets_task(targets, i)->number;
+
+		if (targets->are_threads)
+			buf_add(tids, &number, sizeof(number));
+		else
+			err = list_process(number, tids);
+	}
+	if (tids->len)
+		qsort(tids->data, buf_count(tids, pid_t), sizeof(pid_t), compare_pids);
+	return err ?: tids->err;
+}
+
+/* A process whose main thread has ended shows as a zombie, but has other threads. */
+static bool has_ended(int stat_fd, bool is_thread)
+{
+	enum {
+		STATE_FIELD = 3,
+		THREADS_FIELD = 20
+	};
+	char text[1024] = "";
+	const char *at;
+
+	if (pread(stat_fd, text, sizeof(text) - 1, 0) <= 0)
+		return true;
+	at = strrchr(text, ')');
+	if (!at || (at[2] != 'Z' && at[2] != 'X'))
+		return false;
+	for (int field = STATE_FIELD; at && field <= THREADS_FIELD; field++)
+		at = strchr(at + 1, ' ');
+	return is_thread || !at || strtol(at, NULL, 10) <= 1;
+}
+
+static bool tasks_gone(struct targets *targets)
+{
+	for (size_t i = 0; i < targets_nr_tasks(targets); i++) {
+		int *fd = &targets_task(targets, i)->stat_fd;
+
+		if (*fd >= 0 && !has_ended(*fd, targets->are_threads))
+			return false;
+		close_fd(fd);
+	}
+	return targets_nr_tasks(targets) > 0;
+}
+
+static bool cgroups_gone(const struct targets *targets)
+{
+	for (size_t i = 0; i < buf_count(&targets->cgroup_fds, int); i++) {
+		if (!faccessat(buf_items(&targets->cgroup_fds, int)[i], "cgroup.procs", F_OK, 0))
+			return false;
+	}
+	return targets->only_cgroups;
+}
+
+bool targets_gone(struct targets *targets)
+{
+	return tasks_gone(targets) || cgroups_gone(targets);
+}
