@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(struct printer *printer, int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "record", cmd_record, "sample, and write a perf.data file (the default)" },
+	{ "check", cmd_check, "show what this kernel offers and what recording will use" },
+};
+
+void list_commands(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		printf("  %-15s %s\n", commands[i].name, commands[i].summary);
+}
+
+int main(int argc, char **argv)
+{
+	struct printer printer;
+
+	printer_init(&printer);
+	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++) {
+		if (strcmp(argv[1], commands[i].name) == 0)
+			return commands[i].run(&printer, argc - 1, argv + 1);
+	}
+	return cmd_record(&printer, argc, argv);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The flags of `record`: those that it takes, with their help, and those of perf that it lacks. */
+#pragma once
+
+#include <getopt.h>
+
+#include "base/buf.h"
+
+/* A flag with a letter goes by that. */
+enum record_flag {
+	FLAG_ALL_CGROUPS = 256,
+	FLAG_ALL_KERNEL,
+	FLAG_ALL_USER,
+	FLAG_BUILDID_ALL,
+	FLAG_BUILDID_DIR,
+	FLAG_CACHE_BUDGET,
+	FLAG_CALL_GRAPH,
+	FLAG_FILTER,
+	FLAG_HOOKS,
+	FLAG_ID_SOURCE,
+	FLAG_KERNEL_CALLCHAINS,
+	FLAG_MAX_SIZE,
+	FLAG_MAX_STACK,
+	FLAG_NO_BPF_EVENT,
+	FLAG_USER_CALLCHAINS,
+	FLAG_VERSION,
+	FLAG_ALWAYS_ON, /* asks for what we do anyway */
+	FLAG_UNSUPPORTED,
+};
+
+/* The two tables that getopt_long() wants. */
+struct flag_tables {
+	struct buf letters;
+	struct buf names; /* of struct option */
+};
+
+int flag_tables_init(struct flag_tables *tables);
+void flag_tables_release(struct flag_tables *tables);
+/* FLAG_ALWAYS_ON or FLAG_UNSUPPORTED for the letters of such flags, or else @key. */
+int classify_flag(int key);
+void print_record_help(void);
