@@ -241,6 +241,23 @@ const char *keeper_id_status_text(enum keeper_id_status status)
 	return status < ARRAY_SIZE(texts) ? texts[status] : "unknown";
 }
 
+const char *keeper_table_status_text(enum keeper_table_status status)
+{
+	static const char *const texts[] = {
+		[KEEPER_TABLE_READY] = "has an unwind table",
+		[KEEPER_TABLE_NO_DATA] = "no unwind information",
+		[KEEPER_TABLE_FOREIGN] = "32-bit, or for another machine",
+		[KEEPER_TABLE_TOO_LARGE] = "too much unwind information",
+		[KEEPER_TABLE_GONE] = "gone before it could be read",
+		[KEEPER_TABLE_CHANGED] = "changed before it could be read",
+		[KEEPER_TABLE_TOO_FRESH] = "written too recently to rule out a change",
+		[KEEPER_TABLE_STUCK] = "a file system did not answer",
+		[KEEPER_TABLE_ERROR] = "could not be read",
+	};
+
+	return status < ARRAY_SIZE(texts) ? texts[status] : "unknown";
+}
+
 const char *keeper_outcome_text(enum keeper_outcome outcome)
 {
 	static const char *const texts[] = {

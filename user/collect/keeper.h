@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The keeper is a helper process that opens sampled files, reads the ids that BPF could not, and
- * fills the cache. A hung file system stops one of its threads, never the caller.
+ * The keeper is a helper process that opens sampled files, reads the ids that BPF could not, makes
+ * unwind tables and fills the cache. A hung file system stops one of its threads, never the caller.
  *
  * Only keeper_finish() and keeper_close() wait. A handle is for one thread at a time, which need
  * not be the one that started it.
@@ -61,8 +61,10 @@ struct keeper_inode {
 struct keeper_request {
 	uint64_t cookie;
 	enum keeper_kind kind;
-	/* Reply with the id and cache nothing. */
+	/* Do not copy the file into the cache. */
 	bool id_only;
+	/* Reply with its unwind table too. For KEEPER_FILE and KEEPER_VDSO. */
+	bool want_table;
 	/* In our PID namespace. */
 	pid_t pid;
 	pid_t tid;
@@ -114,15 +116,44 @@ enum keeper_outcome {
 	KEEPER_ERROR,
 };
 
+enum keeper_table_status {
+	KEEPER_TABLE_READY,
+	/* Not ELF, or ELF that says nothing about unwinding. */
+	KEEPER_TABLE_NO_DATA,
+	/* 32-bit, or for another machine. */
+	KEEPER_TABLE_FOREIGN,
+	KEEPER_TABLE_TOO_LARGE,
+	/* These three are worth another request, as are their namesakes for ids. */
+	KEEPER_TABLE_GONE,
+	KEEPER_TABLE_CHANGED,
+	KEEPER_TABLE_TOO_FRESH,
+	/* Still unanswered at keeper_finish(). */
+	KEEPER_TABLE_STUCK,
+	/* See @err. */
+	KEEPER_TABLE_ERROR,
+};
+
+struct keeper_table {
+	enum keeper_table_status status;
+	/* If ready, a sealed memfd that holds a valid table. Whoever takes the reply closes it. */
+	int fd;
+	/* In bytes. */
+	uint64_t size;
+	/* Of the content, under a secret of this keeper: no file can aim at another's hash. */
+	uint64_t hash;
+};
+
 enum keeper_stage {
 	KEEPER_STAGE_ID,
+	KEEPER_STAGE_TABLE,
 	KEEPER_STAGE_DONE,
 };
 
 /*
  * Each accepted request gets exactly one KEEPER_STAGE_DONE reply, even if the helper dies. Before
- * it, KEEPER_FILE and KEEPER_VDSO get exactly one KEEPER_STAGE_ID reply. An id that came with the
- * request stays right whatever that reply says.
+ * it, KEEPER_FILE and KEEPER_VDSO get exactly one KEEPER_STAGE_ID reply and then, with @want_table,
+ * exactly one KEEPER_STAGE_TABLE reply. An id that came with the request stays right whatever they
+ * say.
  */
 struct keeper_reply {
 	uint64_t cookie;
@@ -131,9 +162,11 @@ struct keeper_reply {
 	/* For KEEPER_STAGE_ID. */
 	enum keeper_id_status id_status;
 	struct build_id id;
+	/* For KEEPER_STAGE_TABLE. */
+	struct keeper_table table;
 	/* For KEEPER_STAGE_DONE. */
 	enum keeper_outcome outcome;
-	/* A negative errno with KEEPER_ID_ERROR and KEEPER_ERROR, else 0. */
+	/* A negative errno with KEEPER_ID_ERROR, KEEPER_TABLE_ERROR and KEEPER_ERROR, else 0. */
 	int err;
 };
 
@@ -158,4 +191,5 @@ DEFINE_AUTO(struct keeper, keeper_close)
 
 /* Phrases for a summary, such as "no build-id note". For errors, add the text of @err. */
 const char *keeper_id_status_text(enum keeper_id_status status);
+const char *keeper_table_status_text(enum keeper_table_status status);
 const char *keeper_outcome_text(enum keeper_outcome outcome);
