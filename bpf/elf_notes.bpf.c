@@ -81,10 +81,7 @@ static __always_inline int read_header(struct elf_reader *reader)
 	reader->next_phdr = reader->is_64 ? e64->phoff : e32->phoff;
 	reader->phdrs_left = reader->is_64 ? e64->phnum : e32->phnum;
 	reader->next_note = reader->notes_end = 0;
-	if (!reader->next_phdr ||
-	    (reader->is_64 ? e64->phentsize : e32->phentsize) != phdr_size(reader))
-		return BIDCOLLECT_ID_NO_NOTE;
-	return SEARCHING;
+	return reader->next_phdr ? SEARCHING : BIDCOLLECT_ID_NO_NOTE;
 }
 
 static __always_inline int read_phdr(struct elf_reader *reader)
@@ -102,9 +99,10 @@ static __always_inline int read_phdr(struct elf_reader *reader)
 
 	offset = reader->is_64 ? p64->offset : p32->offset;
 	size = reader->is_64 ? p64->filesz : p32->filesz;
-	if (p64->type == PT_NOTE && in_file(reader, offset, size)) {
+	if (p64->type == PT_NOTE && in_file(reader, offset, 0)) {
 		reader->next_note = offset;
-		reader->notes_end = offset + size;
+		reader->notes_end = in_file(reader, offset, size) ? offset + size :
+								    reader->source.size;
 		reader->note_align = (reader->is_64 ? p64->align : p32->align) == 8 ? 8 : 4;
 	}
 	return SEARCHING;

@@ -7,13 +7,31 @@
 
 #include "collect/ksymbols.h"
 #include "collect/libbpf_log.h"
-#include "collect/modules.h"
 #include "elf/host.h"
+#include "elf/modules.h"
 #include "elf/unpack.h"
 
 static struct perfdata_origin kernel_origin(const struct kernel_view *view)
 {
 	return output_origin(view->output, PERFDATA_HOST_PID, 0, PERF_RECORD_MISC_KERNEL);
+}
+
+/* A module's size here is that of all its parts. Other code that lies inside cuts it down. */
+static int add_loaded_modules(struct kernel_code *code)
+{
+	auto_buf struct buf list = {};
+	int err = elf_list_modules(&list);
+
+	for (size_t i = 0; i < buf_count(&list, struct elf_module) && !err; i++) {
+		struct elf_module *module = buf_items(&list, struct elf_module) + i;
+		uint64_t end = min_u64(module->start + module->size,
+				       kernel_code_next_start(code, module->start));
+		struct code_region region = { module->start, end, module->name, .id = module->id };
+
+		if (module->start)
+			err = kernel_code_add(code, &region, NULL, NULL);
+	}
+	return err;
 }
 
 int kernel_view_start(struct kernel_view *view)
@@ -30,7 +48,7 @@ int kernel_view_start(struct kernel_view *view)
 
 	elf_kernel_id(&image.id);
 	output_mapping(view->output, &origin, &image, PERFDATA_KERNEL_NAME);
-	return modules_add_loaded(&view->code) ?:
+	return add_loaded_modules(&view->code) ?:
 		       files_keep_kernel_object(view->files, KEEPER_KALLSYMS, PERFDATA_KERNEL_NAME,
 						&image.id);
 }
@@ -103,7 +121,7 @@ static int announce_module(struct kernel_view *view, const struct code_region *m
 	};
 	int err;
 
-	module_path(module->name, &path);
+	elf_module_path(&path, module->name);
 	err = files_keep_kernel_object(view->files, KEEPER_MODULE, buf_str(&path), &module->id);
 	path.len = elf_unpacked_name_len(buf_str(&path));
 	mapping.path = buf_str(&path);
