@@ -15,7 +15,7 @@ MEGABYTE = 1 << 20
 def padded(size):
     def pad(file):
         with open(file, "ab") as out:
-            out.write(b"\1" * size)
+            out.write(b"\1" * (size - out.tell()))
 
     return pad
 
@@ -87,7 +87,8 @@ def test_moved_cache_and_its_budget(lab):
 
 
 def test_cache_stops_short_of_filling_its_disk(lab):
-    big = lab.build("big", edit=padded(15 * MEGABYTE))
+    """The binary would fit, with less than a hundredth of the disk to spare."""
+    big = lab.build("big", edit=padded(16 * MEGABYTE - (128 << 10)))
     recording = lab.record(f"""
         mount -t tmpfs -o size=16M none scratch
         record --buildid-dir scratch ./big $WORK

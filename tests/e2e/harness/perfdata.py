@@ -68,7 +68,9 @@ class PerfData:
         magic, attrs, start, size, features = struct.unpack_from("<8s16xQ8xQQ16xQ", self.data)
         assert magic == b"PERFILE2"
         self.sample_type = struct.unpack_from("<Q", self.data, attrs + 24)[0]
-        self.samples, self.mappings, self.lost, self.counts = [], [], 0, Counter()
+        self.samples, self.mappings, self.counts = [], [], Counter()
+        # Losses are told where they happen, and once more as a total.
+        self.lost = self.lost_in_all = 0
         self.live, self.ended = defaultdict(list), set()
         for kind, misc, body in self.records(start, size):
             self.counts[kind] += 1
@@ -101,8 +103,10 @@ class PerfData:
             pid, tid = struct.unpack_from("<i4xi", body)
             if pid == tid:
                 self.ended.add(pid)
-        elif kind in (LOST, LOST_SAMPLES):
-            self.lost += struct.unpack_from("<Q", body, 8 if kind == LOST else 0)[0]
+        elif kind == LOST:
+            self.lost += struct.unpack_from("<8xQ", body)[0]
+        elif kind == LOST_SAMPLES:
+            self.lost_in_all += struct.unpack_from("<Q", body)[0]
 
     def add_mapping(self, kind, misc, body):
         pid, start, size = struct.unpack_from("<i4xQQ", body)

@@ -96,6 +96,7 @@ class Recording(PerfData):
         """What holds for every recording that ended in good order."""
         summary = self.summary
         assert (summary.kept, summary.lost) == (len(self.samples), self.lost)
+        assert self.lost_in_all == self.lost
         assert summary.kept + summary.lost == summary.taken
         assert summary.binaries == summary.from_kernel + summary.from_loader + summary.missing
         times = [sample.time for sample in self.samples]
