@@ -30,7 +30,7 @@ static struct outfile *outfile_new(const char *path, const struct logger *log)
 
 	if (file) {
 		*file = (struct outfile){ .log = log, .fd = -1, .dir = -1 };
-		strcpy(file->path, path);
+		memcpy(file->path, path, strlen(path) + 1);
 		file->base = basename(file->path);
 	}
 	return file;

@@ -10,6 +10,10 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "record", cmd_record, "sample, and write a perf.data file (the default)" },
+	{ "buildid-list", cmd_buildid_list, "list the build ids of a recording or a binary" },
+	{ "buildid-cache", cmd_buildid_cache, "fill, list and prune the cache of binaries" },
+	{ "archive", cmd_archive, "pack the binaries of a recording for another machine" },
+	{ "inject", cmd_inject, "add build ids to a recording, or repair it" },
 	{ "check", cmd_check, "show what this kernel offers and what recording will use" },
 };
 

@@ -31,7 +31,7 @@ static int add(struct perfdata_id_table *table, const struct perfdata_path_id *m
 	if (!entry)
 		return -ENOMEM;
 	entry->value = *mapping;
-	entry->value.path = strcpy(entry->path, mapping->path);
+	entry->value.path = memcpy(entry->path, mapping->path, strlen(mapping->path) + 1);
 	buf_add(&table->entries, &added, sizeof(struct entry *));
 	if (table->entries.err)
 		return -ENOMEM;

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A debuginfod server that misbehaves. It appends each request to the file `requests`.
+
+usage: server.py PORT send FILE | drip | gather COUNT
+"""
+
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+port, manner, *arguments = sys.argv[1:]
+together = threading.Barrier(int(arguments[0])) if manner == "gather" else None
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        with open("requests", "a") as requests:
+            print(self.path, file=requests)
+        if together:
+            # Answers only a client that has several requests under way.
+            together.wait()
+            return self.send_error(404)
+        self.send_response(200)
+        self.end_headers()
+        if manner == "send":
+            return self.wfile.write(Path(arguments[0]).read_bytes())
+        while True:
+            self.wfile.write(bytes(4096))
+            time.sleep(0.05)
+
+
+server = ThreadingHTTPServer(("127.0.0.1", int(port)), Handler)
+Path(f"listening.{port}").touch()
+server.serve_forever()
