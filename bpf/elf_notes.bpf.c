@@ -99,10 +99,9 @@ static __always_inline int read_phdr(struct elf_reader *reader)
 
 	offset = reader->is_64 ? p64->offset : p32->offset;
 	size = reader->is_64 ? p64->filesz : p32->filesz;
-	if (p64->type == PT_NOTE && in_file(reader, offset, 0)) {
+	if (p64->type == PT_NOTE && in_file(reader, offset, size)) {
 		reader->next_note = offset;
-		reader->notes_end = in_file(reader, offset, size) ? offset + size :
-								    reader->source.size;
+		reader->notes_end = offset + size;
 		reader->note_align = (reader->is_64 ? p64->align : p32->align) == 8 ? 8 : 4;
 	}
 	return SEARCHING;

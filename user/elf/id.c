@@ -42,13 +42,12 @@ static bool search_notes(struct search *search, const struct elf_part *part)
 {
 	struct elf_reader *elf = &search->elf;
 	uint64_t align = part->align == 8 ? 8 : 4;
-	uint64_t size, at = 0;
+	uint64_t size = part->size, at = 0;
 	/* The same in both classes. */
 	Elf32_Nhdr note;
 
-	if (part->offset > elf->size)
+	if (part->offset > elf->size || size > elf->size - part->offset)
 		return false;
-	size = min_u64(part->size, elf->size - part->offset);
 	while (at + sizeof(note) <= size && take_step(search) &&
 	       elf_read(elf, part->offset + at, &note, sizeof(note))) {
 		uint64_t name = at + sizeof(note);
