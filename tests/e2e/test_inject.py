@@ -86,13 +86,26 @@ def test_conversions(lab, compression):
         cat in.data | bidcollect inject -B -o file.data
         bidcollect inject -b -i in.data >pipe.data
         cat pipe.data | bidcollect inject -o back.data
+        bidcollect buildid-list -i back.data >listed
     """)
     fields = ("script", "-F", "comm,tid,time,event,trace,ip,sym", "-i")
     expected = lab.perf(*fields, "in.data", quiet=False)
     assert "option: 0x0000000f" in expected
     for path in "file.data", "pipe.data", "back.data":
         assert lab.perf(*fields, path, quiet=False) == expected
-        assert pairs(app) <= ids_of(lab, path)
+    assert pairs(app) <= id_list(lab.read("listed")) & ids_of(lab, "file.data")
+
+
+@pytest.mark.parametrize("mode", ["-b", "-B"])
+def test_vdso_keeps_its_names(lab, mode):
+    lab.build("app")
+    lab.run(f"""
+        {PERF_RECORD} -o in.data ./app clock $WORK
+        bidcollect inject {mode} -i in.data -o out.data
+    """)
+    assert "[vdso]" in dict(PerfData(lab.file("out.data")).table)
+    assert lab.perf(*SCRIPT, "out.data") == lab.perf(*SCRIPT, "in.data")
+    assert lab.file("home/.debug/[vdso]").exists()
 
 
 @pytest.mark.parametrize("replace", ["mv", "cp"])
@@ -127,9 +140,8 @@ def test_container_is_read_in_its_namespace(lab):
     """)
     out = PerfData(lab.file("out.data"))
     assert {m.id for m in out.mappings if m.path == outside.path} == {outside.id, inside.id}
-    names = {(line.split()[0], line.split()[-1])
-             for line in lab.perf("script", "-G", "-F", "comm,ip,sym", "-i", "out.data").splitlines()
-             if "burn_" in line}
+    lines = lab.perf("script", "-G", "-F", "comm,ip,sym", "-i", "out.data").splitlines()
+    names = {(line.split()[0], line.split()[-1]) for line in lines if "burn_" in line}
     assert names == {("inside", "burn_inside"), ("outside", "burn_outside")}
 
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "cli/perfconfig.h"
 #include "cli/toolbox.h"
 
 static const char usage[] =
@@ -75,6 +76,7 @@ int cmd_inject(struct printer *printer, int argc, char **argv)
 	struct toolbox toolbox = toolbox_init(printer, usage);
 	struct inject_opts opts = { .output = "-" };
 	auto_buf struct buf items = {}, known = {};
+	auto_perfconfig struct perfconfig config = {};
 	const char *input = "-";
 	int option, err;
 
@@ -96,7 +98,10 @@ int cmd_inject(struct printer *printer, int argc, char **argv)
 		return toolbox_misuse(&toolbox, "name %s with -i or -o", argv[optind]);
 	if (parse_known(&toolbox, &items, &known))
 		return EXIT_USAGE;
+	if (perfconfig_load(&config, toolbox.log))
+		return EXIT_FAILURE;
 
+	opts.cache_dir = config.buildid_dir;
 	opts.input = toolbox_input(&toolbox, input);
 	opts.known = buf_items(&known, struct inject_known_id);
 	opts.nr_known = buf_count(&known, struct inject_known_id);

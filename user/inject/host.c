@@ -139,24 +139,30 @@ const char *inject_why_other_boot(struct inject_host *host, uint64_t time)
 	return why_not_this_boot(host, time);
 }
 
+/* The name ends with a symbol, whose address is the offset. KASLR moves it at each boot. */
+static void examine_kernel(struct inject_host *host, const struct perfdata_mapping *mapping)
+{
+	const char *symbol = (strchr(mapping->path, ']') ?: "]") + 1;
+	uint64_t end = mapping->start + mapping->len, address = 0;
+
+	host->kernel_examined = true;
+	if (mapping->pgoff && (!strcmp(symbol, "_text") || !strcmp(symbol, "_stext")))
+		address = elf_kernel_symbol(symbol);
+	if (!address)
+		return;
+	/* Without KASLR all kernels start alike, but they do not end alike. */
+	host->kernel_proven = address == mapping->pgoff &&
+			      (inject_host_is_named(host) || end == elf_kernel_symbol("_etext") ||
+			       end == elf_kernel_symbol("_edata"));
+	host->kernel_refuted = !host->kernel_proven;
+}
+
 const char *inject_why_other_kernel(struct inject_host *host,
 				    const struct perfdata_parsed_mmap *mmap)
 {
-	const struct perfdata_mapping *mapping = &mmap->mapping;
-	uint64_t end = mapping->start + mapping->len, address;
 	const char *why = why_not_this_boot(host, mmap->time);
 
-	if (why || host->kernel_proven || host->kernel_refuted)
-		return why ?: inject_why_other_boot(host, mmap->time);
-	/* The name ends with a symbol, whose address is the offset. KASLR moves it at each boot. */
-	address = mapping->pgoff ? elf_kernel_symbol((strchr(mapping->path, ']') ?: "]") + 1) : 0;
-	if (address) {
-		/* Without KASLR all kernels start alike, but they do not end alike. */
-		host->kernel_proven = address == mapping->pgoff &&
-				      (inject_host_is_named(host) ||
-				       end == elf_kernel_symbol("_etext") ||
-				       end == elf_kernel_symbol("_edata"));
-		host->kernel_refuted = !host->kernel_proven;
-	}
-	return inject_why_other_boot(host, mmap->time);
+	if (!why && !host->kernel_examined)
+		examine_kernel(host, &mmap->mapping);
+	return why ?: inject_why_other_boot(host, mmap->time);
 }

@@ -8,6 +8,7 @@
 /* Zeroed but for @reader to start with. */
 struct inject_host {
 	const struct perfdata_reader *reader;
+	bool kernel_examined;
 	bool kernel_proven, kernel_refuted; /* to be the running one */
 	bool clock_probed;
 	uint64_t clock_epoch; /* the wall time when perf's clock was 0, if that is known */

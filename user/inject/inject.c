@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include <errno.h>
 
+#include "elf/host.h"
 #include "inject/job.h"
+#include "store/store.h"
 
 static void job_release(struct inject_job *job)
 {
@@ -40,6 +42,31 @@ static int protect_input(const struct inject_job *job)
 	return 0;
 }
 
+/* Once the vdso has an id, perf no longer takes its own for it, but looks in the cache. */
+static void keep_vdso(const struct inject_job *job)
+{
+	auto_ptr(store_close) struct store *store = NULL;
+	const struct build_id *id = NULL;
+	const void *image;
+	size_t size;
+	int err;
+
+	hash_for_each(&job->catalog.binaries, node) {
+		const struct perfdata_binary *binary = container_of(node, struct perfdata_binary,
+								    node);
+
+		if (binary->path->kind == PERFDATA_KIND_VDSO && binary->is.found_id.size &&
+		    inject_wants(job, binary))
+			id = &binary->is.found_id;
+	}
+	if (!id || !job->opts->cache_dir || elf_own_vdso(&image, &size))
+		return;
+	err = store_open(&store, job->opts->cache_dir, size);
+	err = err ?: store_add_image(store, id, LAYOUT_VDSO_PATH, LAYOUT_VDSO, image, size);
+	if (err < 0)
+		log_debug(job->opts->input.log, "cannot cache the vdso: %s", strerror(-err));
+}
+
 int inject(const struct inject_opts *opts)
 {
 	auto_with(job_release) struct inject_job job = { .opts = opts };
@@ -65,7 +92,9 @@ int inject(const struct inject_opts *opts)
 	job.catalog.ctx = &job.finder;
 	err = to_pipe && !job.reader->input.seekable ? inject_stream(&job) : inject_rewrite(&job);
 	err = err ?: outfile_publish(job.sink.file, true);
-	if (!err)
-		inject_report(&job);
-	return err;
+	if (err)
+		return err;
+	keep_vdso(&job);
+	inject_report(&job);
+	return 0;
 }

@@ -17,6 +17,7 @@ struct inject_opts {
 	bool into_mappings; /* else only where a path had several builds */
 	const struct inject_known_id *known;
 	size_t nr_known;
+	const char *cache_dir; /* gets the vdso, if that gets its id; may be NULL */
 };
 
 /* Logs every failure but -EPIPE, and warns of each binary in scope that gets no id. */
