@@ -67,7 +67,8 @@ def test_private_binary_stays_private(job, name):
 
 def test_no_cache_option(lab):
     app = lab.build("app")
-    recording = lab.record("record -N -g ./app $WORK; ls -A $HOME >home.list")
+    # perf misses a guest's kallsyms, and says so.
+    recording = lab.record("record -N -g ./app $WORK; ls -A $HOME >home.list", quiet=False)
     assert lab.read("home.list") == ""
     recording.assert_identified(app)
 

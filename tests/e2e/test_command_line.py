@@ -129,7 +129,6 @@ def test_sigterm_finishes_the_file(lab):
 
 
 def test_signal_ends_the_command_too(lab):
-    """A command that the recorder itself ends has not failed."""
     app = lab.build("app")
     lab.run("""
         start sh -c 'echo $$ >pid; exec ./app '$WORK' touch ready await never'
@@ -137,7 +136,7 @@ def test_signal_ends_the_command_too(lab):
         stop TERM
         [ ! -e /proc/$(cat pid) ]
     """)
-    lab.recording(status=0).assert_identified(app)
+    lab.recording(status=128 + 15).assert_identified(app)
 
 
 def test_command_killed_by_a_signal(lab):

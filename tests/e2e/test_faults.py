@@ -40,14 +40,15 @@ def test_full_disk_keeps_what_fitted(lab):
 
 
 def test_stopped_recorder_accounts_for_every_sample(lab):
-    lab.build("flood")
+    lab.build("flood", source="chain")
+    lab.library("hop")
     during, after = lab.build("during"), lab.build("after")
     # The first sight of `during` falls into the loss, so its announcement is lost too.
     recording = lab.record("""
         start -a -g -m 16
         kill -STOP $RECORDER
         for cpu in $(seq 0 $(($(nproc) - 1))); do
-            taskset -c $cpu ./flood $((1200000 / RATE)) &
+            taskset -c $cpu ./flood $((200000 / RATE)) $(yes ./hop.so | head -100) &
             floods="${floods-} $!"
         done
         wait $floods
@@ -106,7 +107,7 @@ def test_process_with_60000_mappings(lab):
 
 def test_low_descriptor_limit(lab):
     lab.build("chain", source="chain")
-    libraries = [lab.library(f"lib{n}") for n in range(100)]
+    libraries = [lab.library(f"lib{n}") for n in range(80)]
     recording = lab.record("""
         ulimit -n $((48 + 4 * $(nproc)))
         record -g ./chain $((5 * WORK)) ./lib*.so

@@ -11,12 +11,13 @@ import pytest
 from harness.elf import readelf_id
 from harness.lab import Lab
 
-# For each hash algorithm, its module and the form in which that is installed.
+# For each hash algorithm, its module and the form in which that is installed, if it is.
 MODULES = {
     "md4": ("md4", ".ko", "cat"),
     "rmd160": ("rmd160", ".ko.xz", "xz"),
     "wp512": ("wp512", ".ko.gz", "gzip"),
     "streebog256": ("streebog_generic", ".ko.zst", "zstd"),
+    "michael_mic": ("michael_mic", None, None),
 }
 
 
@@ -32,21 +33,26 @@ def job(machine):
         image = lzma.decompress(image) if source.suffix == ".xz" else image
         lab.file(f"{module}.ko").write_bytes(image)
         ids[algorithm] = readelf_id(lab.file(f"{module}.ko"))
-        lab.file(f"tree/kernel/{module}{suffix}").write_bytes(
-            subprocess.check_output([packer], input=image))
+        if suffix:
+            packed = subprocess.check_output([packer], input=image)
+            lab.file(f"tree/kernel/{module}{suffix}").write_bytes(packed)
     recording = lab.record("""
         modprobe algif_hash
         mount --bind tree /lib/modules/$(uname -r)
-        depmod 2>/dev/null
+        # Debian's depmod cannot read gzip.
+        (cd tree; printf '%s:\\n' kernel/* >modules.dep)
         insmod md4.ko
         insmod rmd160.ko
         grep -w _stext /proc/kallsyms >stext
         start -a -g
         insmod wp512.ko
         insmod streebog_generic.ko
-        for algorithm in md4 rmd160 wp512 streebog256; do ./digest $((2 * WORK)) $algorithm; done
+        insmod michael_mic.ko
+        for algorithm in md4 rmd160 wp512 streebog256 michael_mic; do
+            ./digest $((2 * WORK)) $algorithm
+        done
         stop
-        rmmod md4 rmd160 wp512 streebog_generic
+        rmmod md4 rmd160 wp512 streebog_generic michael_mic
         rm -r *.ko tree/*
     """)
     return SimpleNamespace(lab=lab, ids=ids, recording=recording)
@@ -60,6 +66,7 @@ def test_module_has_its_own_id_and_symbols(job, algorithm):
               if frame.mapping and module in frame.mapping.path]
     assert {frame.mapping.id for frame in frames} == {job.ids[algorithm]}
     assert any(frame.symbol.startswith(module.partition("_")[0]) for frame in frames)
+    assert MODULES[algorithm][1] is None or frames[0].mapping.path.startswith("/lib/modules/")
     assert job.ids[algorithm] in job.lab.perf("buildid-list")
 
 

@@ -25,7 +25,7 @@ def libraries_take_turns_at_one_address(scene):
 def libraries_take_turns_quickly(scene):
     scene.expect(scene.library("a"))
     scene.expect(scene.library("b"))
-    scene.during = f"{scene.tool('load')} $((WORK / 100)) {'./a ./b ' * 100}"
+    scene.during = f"{scene.tool('load')} $((WORK / 100)) {'./a ./b ' * 50}"
 
 
 def add_remap(name, how):

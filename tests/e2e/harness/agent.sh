@@ -8,7 +8,7 @@ group=/sys/fs/cgroup/lab
 mkdir $group
 while read -r timeout; do
 	mkdir /tmp/lab
-	tar -xf lab.tar -C /tmp/lab
+	tar -xf lab.tar -b 512 -C /tmp/lab
 	status=0
 	(
 		echo 0 >$group/cgroup.procs

@@ -79,7 +79,7 @@ class Guest:
         if not self.runner:
             self.boot()
         archive = self.share / "lab.tar"
-        subprocess.run(["tar", "-cf", archive, "-C", directory, "."], check=True)
+        subprocess.run(["tar", "-cf", archive, "-b", "512", "-C", directory, "."], check=True)
         print(timeout, file=self.runner.stdin, flush=True)
         answered = select.select([self.runner.stdout], [], [], timeout + 120)[0]
         status = self.runner.stdout.readline() if answered else ""

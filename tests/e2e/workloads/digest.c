@@ -13,7 +13,7 @@ static int hasher;
 
 static void hash(void)
 {
-	static char data[1 << 16];
+	static char data[1 << 12];
 
 	must(write(hasher, data, sizeof(data)) > 0);
 }
@@ -26,6 +26,8 @@ int main(int argc, char **argv)
 	must(argc == 3);
 	snprintf((char *)address.salg_name, sizeof(address.salg_name), "%s", argv[2]);
 	must(bind(algorithm, (struct sockaddr *)&address, sizeof(address)) == 0);
+	/* Only some algorithms take a key. */
+	setsockopt(algorithm, SOL_ALG, ALG_SET_KEY, "password", 8);
 	hasher = accept(algorithm, NULL, NULL);
 	work(argv[2], hash, number(argv[1]));
 	return 0;

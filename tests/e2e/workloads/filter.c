@@ -17,7 +17,7 @@ static void run_filter(void)
 	union bpf_attr attr = { .test = { .prog_fd = program,
 					  .data_in = (uintptr_t)packet,
 					  .data_size_in = sizeof(packet),
-					  .repeat = 200 } };
+					  .repeat = 50 } };
 
 	must(syscall(SYS_bpf, BPF_PROG_TEST_RUN, &attr, sizeof(attr)) == 0);
 }

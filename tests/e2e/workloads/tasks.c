@@ -129,7 +129,7 @@ static void reuse_pid(void)
 /* Changing the protection of populated memory holds the mmap lock for writing throughout. */
 static void *hold_mmap_lock(void *unused)
 {
-	const size_t size = 16 << 20;
+	const size_t size = 4 << 20;
 	void *area = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 
 	for (;;) {
