@@ -4,13 +4,13 @@
 
 #include "common.h"
 
+#include "bidcollect/unwind.h"
+
 #if defined(__TARGET_ARCH_x86)
 
 #define USER32_CS 0x23
 
 #define regs_ip(r) ((r)->ip)
-#define regs_sp(r) ((r)->sp)
-#define regs_fp(r) ((r)->bp)
 #define regs_in_user(r) (((r)->cs & 3) != 0)
 #define regs_compat(r) ((u16)(r)->cs == USER32_CS)
 #define regs_syscall_arg0(r) (regs_compat(r) ? (u32)(r)->bx : (r)->di)
@@ -20,9 +20,25 @@
 #define KPROBE_IP_BIAS 1
 #define COMPAT_HAS_FRAME_CHAIN true
 
-static __always_inline u64 strip_return_address(u64 address)
+static __always_inline void regs_for_unwinding(u64 *out, const struct user_regs *r)
 {
-	return address;
+	out[BIDCOLLECT_X86_R8] = r->r8;
+	out[BIDCOLLECT_X86_R9] = r->r9;
+	out[BIDCOLLECT_X86_R10] = r->r10;
+	out[BIDCOLLECT_X86_R11] = r->r11;
+	out[BIDCOLLECT_X86_R12] = r->r12;
+	out[BIDCOLLECT_X86_R13] = r->r13;
+	out[BIDCOLLECT_X86_R14] = r->r14;
+	out[BIDCOLLECT_X86_R15] = r->r15;
+	out[BIDCOLLECT_X86_DI] = r->di;
+	out[BIDCOLLECT_X86_SI] = r->si;
+	out[BIDCOLLECT_X86_BP] = r->bp;
+	out[BIDCOLLECT_X86_BX] = r->bx;
+	out[BIDCOLLECT_X86_DX] = r->dx;
+	out[BIDCOLLECT_X86_AX] = r->ax;
+	out[BIDCOLLECT_X86_CX] = r->cx;
+	out[BIDCOLLECT_X86_SP] = r->sp;
+	out[BIDCOLLECT_X86_IP] = r->ip;
 }
 
 #elif defined(__TARGET_ARCH_arm64)
@@ -31,8 +47,6 @@ static __always_inline u64 strip_return_address(u64 address)
 #define PSR_MODE32_BIT 0x10
 
 #define regs_ip(r) ((r)->pc)
-#define regs_sp(r) ((r)->sp)
-#define regs_fp(r) ((r)->regs[29])
 #define regs_in_user(r) (((r)->pstate & PSR_MODE_MASK) == 0)
 #define regs_compat(r) (((r)->pstate & PSR_MODE32_BIT) != 0)
 #define regs_syscall_arg0(r) ((r)->regs[0])
@@ -42,10 +56,9 @@ static __always_inline u64 strip_return_address(u64 address)
 /* Arm and Thumb code disagree on the frame register and on the frame's layout. */
 #define COMPAT_HAS_FRAME_CHAIN false
 
-/* Pointer authentication signs return addresses in the bits above the default address space. */
-static __always_inline u64 strip_return_address(u64 address)
+static __always_inline void regs_for_unwinding(u64 *out, const struct user_regs *r)
 {
-	return address & ((1ULL << 48) - 1);
+	__builtin_memcpy(out, r, BIDCOLLECT_UNWIND_NR_REGS * sizeof(u64));
 }
 
 #endif

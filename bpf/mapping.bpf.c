@@ -5,6 +5,7 @@
 
 #define NSEC_PER_SEC 1000000000ULL
 #define MINOR_BITS 20
+#define CONTENT_FLAGS (BIDCOLLECT_MAPPING_VDSO | BIDCOLLECT_MAPPING_COMPAT)
 /* From 6.13 the top bit of i_ctime_nsec notes that somebody has looked at the time. */
 #define NSEC_MASK 0x7fffffff
 
@@ -74,7 +75,8 @@ __noinline int describe_range(struct workspace *ws, u64 vma)
 	record->start = kread(vm_area_struct, vma, vm_start);
 	record->end = kread(vm_area_struct, vma, vm_end);
 	record->prot = vm_flags & (VM_READ | VM_WRITE | VM_EXEC);
-	record->offset = 0;
+	record->offset = record->content = 0;
+	record->snapshot = 0;
 	record->inode = (struct bidcollect_inode){};
 	record->id = (struct bidcollect_id){ .status = BIDCOLLECT_ID_NOT_READ };
 
@@ -116,12 +118,28 @@ __noinline u64 content_key(struct workspace *ws)
 		return 0;
 	record = &ws->message.record;
 	id = (const u64 *)&record->id;
-	key = mix(ws->inode, record->head.flags);
+	key = mix(settings.key_seed, record->head.flags & CONTENT_FLAGS);
+	key = mix(key, (u64)record->inode.major << 32 | record->inode.minor);
 	key = mix(mix(key, record->inode.ino), record->inode.generation);
 	key = mix(mix(key, record->inode.size), record->inode.ctime);
 	for (u32 i = 0; i < sizeof(record->id) / sizeof(*id); i++)
 		key = mix(key, id[i]);
 	return key;
+}
+
+__noinline u64 mapping_fingerprint(struct workspace *ws)
+{
+	struct bidcollect_mapping_record *record;
+	u64 content = content_key(ws), sum;
+
+	if (!ws)
+		return 0;
+	record = &ws->message.record;
+	if (record->head.flags & (BIDCOLLECT_MAPPING_FILE | BIDCOLLECT_MAPPING_VDSO) &&
+	    record->id.status != BIDCOLLECT_ID_NOT_ELF)
+		record->content = content;
+	sum = mix(mix(mix(content, record->start), record->end), record->offset);
+	return mix(mix(mix(sum, record->prot), record->head.flags), ws->file);
 }
 
 __noinline u32 finish_mapping(struct workspace *ws)

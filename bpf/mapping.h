@@ -22,6 +22,7 @@ struct workspace {
 	bool id_readable;
 	struct mapping_message message;
 	struct vma_search search;
+	struct vma_search scan;
 	struct elf_reader elf;
 	struct path_walk walk;
 };
@@ -80,6 +81,8 @@ int still_mapped(struct workspace *ws, u64 vma, u64 address);
 u32 finish_mapping(struct workspace *ws);
 /* Stands for the content that the record describes, wherever it is mapped. */
 u64 content_key(struct workspace *ws);
+/* Stands for all that the record says of the mapping. Also fills in its content key. */
+u64 mapping_fingerprint(struct workspace *ws);
 u64 inode_ctime(u64 inode);
 
 #define message_size(size) at_most(size, sizeof(struct mapping_message))

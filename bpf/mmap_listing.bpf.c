@@ -57,13 +57,13 @@ struct listing {
 static long list_step(u32 step, struct listing *listing)
 {
 	struct workspace *ws = listing->ws;
-	u64 vma = find_vma(&ws->search, ws->mm, ws->search.last + 1);
+	u64 vma = next_vma(&ws->scan, ws->mm);
 
 	if (vma)
 		list_vma(ws, vma);
 	else if (!listing->past_gaps)
 		return LOOP_STOP;
-	return ws->search.last >= listing->last ? LOOP_STOP : LOOP_NEXT;
+	return ws->scan.last >= listing->last ? LOOP_STOP : LOOP_NEXT;
 }
 
 /* The address space must be locked, or have no other user. */
@@ -74,7 +74,7 @@ __noinline int list_range(struct workspace *ws, u64 first, u64 last, bool past_g
 	if (!ws)
 		return 0;
 	listing.ws = ws;
-	ws->search.last = first - 1;
+	start_scan(&ws->scan, first);
 	bpf_loop(MAX_LISTED, list_step, &listing, 0);
 	return 0;
 }

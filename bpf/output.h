@@ -44,11 +44,17 @@ static __always_inline struct bidcollect_cpu *this_cpu(void)
 	return bpf_map_lookup_elem(&cpus, &cpu);
 }
 
+static __always_inline void *this_ring(void)
+{
+	u32 index = bpf_get_smp_processor_id() % settings.nr_rings;
+
+	return bpf_map_lookup_elem(&rings, &index);
+}
+
 /* Returns whether the record is in this CPU's ring. Unless @urgent, wake-ups are batched. */
 static __always_inline bool send_record(void *record, u64 size, bool urgent)
 {
-	u32 index = bpf_get_smp_processor_id() % settings.nr_rings;
-	void *ring = bpf_map_lookup_elem(&rings, &index);
+	void *ring = this_ring();
 	u64 filled;
 
 	if (!ring)

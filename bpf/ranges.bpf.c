@@ -54,7 +54,7 @@ __noinline int look_up_code(struct workspace *ws, u64 address)
 }
 
 /* The loader is woken for a new file, so that it can open it while the process lives. */
-__noinline int announce(struct workspace *ws, u32 slot, u64 content)
+__noinline int announce(struct workspace *ws, u32 slot)
 {
 	u32 size = finish_mapping(ws);
 	bool urgent;
@@ -63,9 +63,7 @@ __noinline int announce(struct workspace *ws, u32 slot, u64 content)
 		return false;
 	ws->message.record.slot = slot;
 	/* JIT code is new for each process, which may have a symbol file to keep. */
-	urgent = first_sight(ws->file || ws->message.record.head.flags & BIDCOLLECT_MAPPING_VDSO ?
-				     content :
-				     ws->message.record.task.start_time);
+	urgent = first_sight(ws->message.record.content ?: ws->message.record.task.start_time);
 	return send_record(&ws->message, message_size(size), urgent);
 }
 
@@ -73,27 +71,25 @@ __noinline int keep_range(struct process_ranges *known, struct workspace *ws, u6
 {
 	u32 index = find_range(known, address);
 	const struct bidcollect_mapping_record *record;
-	u64 content, fingerprint;
+	u64 fingerprint;
 	struct range *range;
 	bool unchanged;
 
 	if (!known || !ws)
 		return SLOT_NO_CODE;
 	record = &ws->message.record;
-	content = content_key(ws);
-	fingerprint = mix(mix(content, record->start), record->end);
-	fingerprint = mix(mix(mix(fingerprint, record->offset), record->prot), ws->file);
+	fingerprint = mapping_fingerprint(ws);
+	known->found = (struct code_source){ record->content, record->offset - record->start };
 
 	unchanged = index != NO_RANGE && range_at(known, index)->fingerprint == fingerprint;
 	if (index == NO_RANGE)
 		index = claim_range(known);
 	if (index == NO_RANGE)
-		return announce(ws, known->spare_slot, content) ? known->spare_slot++ :
-								  SLOT_RING_FULL;
+		return announce(ws, known->spare_slot) ? known->spare_slot++ : SLOT_RING_FULL;
 
 	range = range_at(known, index);
 	range->size = 0;
-	if (!unchanged && !announce(ws, known->first_slot + index, content))
+	if (!unchanged && !announce(ws, known->first_slot + index))
 		return SLOT_RING_FULL;
 	*range = (struct range){
 		.start = record->start,
@@ -103,6 +99,7 @@ __noinline int keep_range(struct process_ranges *known, struct workspace *ws, u6
 		.inode = ws->inode,
 		.ctime = record->inode.ctime,
 		.last_sample = known->sample,
+		.source = known->found,
 	};
 	return known->first_slot + index;
 }
@@ -123,5 +120,6 @@ __noinline int known_slot(struct process_ranges *known, u64 address)
 	if (!known || index == NO_RANGE || !is_current(known, range_at(known, index)))
 		return SLOT_NO_CODE;
 	range_at(known, index)->last_sample = known->sample;
+	known->found = range_at(known, index)->source;
 	return known->first_slot + index;
 }

@@ -12,6 +12,12 @@
 
 #define RANGES_PER_PROCESS 32
 
+/* What finds the unwind rule for an address. */
+struct code_source {
+	u64 content; /* as in the mapping record */
+	u64 bias; /* from an address to its offset in the file */
+};
+
 struct range {
 	u64 start;
 	u64 size; /* 0: unused */
@@ -20,6 +26,7 @@ struct range {
 	u64 inode;
 	u64 ctime;
 	u64 last_sample;
+	struct code_source source;
 };
 
 struct process_ranges {
@@ -29,6 +36,10 @@ struct process_ranges {
 	u32 first_slot; /* range i has slot first_slot + i */
 	u32 spare_slot; /* the next one for a stack that needs more than all the ranges */
 	u32 count;
+	u32 number; /* of this entry on its CPU, from 1 */
+	u64 code_signature; /* of the list of executable mappings that the loader has; 0: none */
+	u64 code_stamp;
+	struct code_source found; /* of the mapping whose slot was last returned */
 	struct range ranges[RANGES_PER_PROCESS];
 };
 
@@ -44,13 +55,23 @@ extern struct process_ranges_map known_ranges SEC(".maps");
 #define RANGE_SLOTS_PER_LANE (BIDCOLLECT_CACHED_PROCESSES * RANGES_PER_PROCESS)
 #define SLOTS_PER_LANE (RANGE_SLOTS_PER_LANE + BIDCOLLECT_MAX_FRAMES)
 
+static __always_inline u32 ranges_key(struct task_struct *task, u32 lane)
+{
+	return lane * BIDCOLLECT_CACHED_PROCESSES + (u32)task->tgid % BIDCOLLECT_CACHED_PROCESSES;
+}
+
+static __always_inline struct process_ranges *get_ranges(struct task_struct *task, u32 lane)
+{
+	u32 key = ranges_key(task, lane);
+
+	return bpf_map_lookup_elem(&known_ranges, &key);
+}
+
 /* Begins a sample of @task, the current task, which @ws has entered. */
 static __always_inline struct process_ranges *open_ranges(struct workspace *ws,
 							  struct task_struct *task, u32 lane)
 {
-	u32 index = (u32)task->tgid % BIDCOLLECT_CACHED_PROCESSES;
-	u32 key = lane * BIDCOLLECT_CACHED_PROCESSES + index;
-	struct process_ranges *known = bpf_map_lookup_elem(&known_ranges, &key);
+	struct process_ranges *known = get_ranges(task, lane);
 	u64 mm = READ_ONCE(ws->mm);
 	u64 owner;
 
@@ -61,10 +82,13 @@ static __always_inline struct process_ranges *open_ranges(struct workspace *ws,
 	if (known->owner != owner) {
 		known->owner = owner;
 		known->count = 0;
+		known->code_signature = 0;
+		known->number = ranges_key(task, lane) + 1;
 	}
 	known->stamp = mm_stamp(task->mm, mm);
 	known->sample++;
-	known->first_slot = lane * SLOTS_PER_LANE + index * RANGES_PER_PROCESS;
+	known->first_slot = lane * SLOTS_PER_LANE +
+			    (known->number - 1) % BIDCOLLECT_CACHED_PROCESSES * RANGES_PER_PROCESS;
 	known->spare_slot = lane * SLOTS_PER_LANE + RANGE_SLOTS_PER_LANE;
 	return known;
 }

@@ -106,7 +106,10 @@ __noinline int take_user_stack(struct lane *lane)
 		return 0;
 	name_task(task, &lane->message.record.task);
 	lane->stack.count = 0;
-	lane->stack.ring_full = false;
+	lane->stack.end = BIDCOLLECT_STACK_NONE;
+	lane->stack.ring_full = lane->stack.table_missing = false;
+	lane->stack.lane = lane->index;
+	lane->message.record.snapshot = 0;
 	if (!max_frames && regs_in_user(&lane->regs))
 		max_frames = 1;
 	if (!max_frames || !has_user_stack(task))
@@ -136,6 +139,7 @@ __noinline u32 pack_sample(struct lane *lane)
 	tail = lane->message.tail;
 	count = at_most(lane->stack.count, BIDCOLLECT_MAX_FRAMES);
 	record->nr_user = count;
+	record->stack_end = lane->stack.end;
 
 	at = at_most(record->nr_kernel, BIDCOLLECT_MAX_FRAMES) * sizeof(u64);
 	bpf_probe_read_kernel(tail + at, count * sizeof(u64), lane->stack.frames);
@@ -165,6 +169,8 @@ __noinline int finish_sample(struct lane *lane)
 		/* The loader looks up its path, which it can only while the cgroup exists. */
 		urgent = first_sight(mix(0, record->cgroup));
 	}
+	/* Until the loader acts, this sample's successors cost a copy of their stacks too. */
+	urgent |= record->snapshot;
 	size = at_most(pack_sample(lane), sizeof(lane->message));
 	sent = !lane->stack.ring_full && send_record(&lane->message, size, urgent);
 	count_sample(record->event, !sent);

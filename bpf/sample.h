@@ -6,7 +6,7 @@
 #pragma once
 
 #include "filter.h"
-#include "user_stack.h"
+#include "snapshot.h"
 
 #define RAW_MAX 8192 /* PERF_MAX_TRACE_SIZE */
 #define FRAMES_SIZE (BIDCOLLECT_MAX_FRAMES * sizeof(u64))
@@ -89,5 +89,10 @@ static __always_inline void send_sample(void *ctx, struct lane *lane)
 		lane->message.record.nr_kernel = size > 0 ? size / sizeof(u64) : 0;
 	}
 	take_user_stack(lane);
+	if (settings.unwind && lane->stack.table_missing)
+		lane->message.record.snapshot =
+			send_snapshot(&lane->stack,
+				      get_ranges(bpf_get_current_task_btf(), lane->index),
+				      get_workspace(WORKSPACE_FIRST_LANE + lane->index));
 	finish_sample(lane);
 }

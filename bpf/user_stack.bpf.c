@@ -1,47 +1,81 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "user_stack.h"
 
-/* Two words, as a frame pointer finds them. */
-#define FRAME_RECORD_MAX 16
-
-/* Makes the window hold @len bytes at @address. */
-static __always_inline bool load_window(struct user_stack *stack, u64 address, u64 len)
+static __always_inline int end_walk(struct user_stack *stack, enum bidcollect_stack_end end)
 {
-	u64 page_size = 1ULL << settings.page_shift;
-	u64 size;
+	stack->end = end;
+	return false;
+}
 
-	if (address >= stack->window_start &&
-	    address - stack->window_start + len <= stack->window_size)
-		return true;
-	/* The next page may not exist, and that would fail the whole read. */
-	size = page_size - (address & (page_size - 1));
-	size = at_most(size < len ? len : size, STACK_WINDOW - FRAME_RECORD_MAX);
-	stack->window_size = 0;
-	if (bpf_probe_read_user(stack->window, size, (void *)address))
-		return false;
-	stack->window_start = address;
-	stack->window_size = size;
-	return true;
+static __always_inline int go_on(struct user_stack *stack)
+{
+	return stack->count < stack->max_count || end_walk(stack, BIDCOLLECT_STACK_TOO_DEEP);
 }
 
 __noinline int follow_frame_pointer(struct user_stack *stack)
 {
+	u64 fp, word, *regs;
 	const void *frame;
-	u64 fp, word;
 
-	if (!stack || (stack->compat && !COMPAT_HAS_FRAME_CHAIN))
+	if (!stack || !go_on(stack))
 		return false;
-	fp = stack->fp;
+	regs = stack->state.regs;
+	fp = stack->compat ? (u32)regs[BIDCOLLECT_UNWIND_FP] : regs[BIDCOLLECT_UNWIND_FP];
 	word = stack->compat ? sizeof(u32) : sizeof(u64);
-	if (!fp || fp & (word - 1) || fp >> 63 || !load_window(stack, fp, 2 * word))
-		return false;
-	frame = stack->window + at_most(fp - stack->window_start, STACK_WINDOW - FRAME_RECORD_MAX);
+	if (!fp && stack->count > 1)
+		return end_walk(stack, BIDCOLLECT_STACK_ROOT);
+	if (!fp || fp & (word - 1) || (stack->compat && !COMPAT_HAS_FRAME_CHAIN))
+		return end_walk(stack, BIDCOLLECT_STACK_NO_INFO);
+	frame = stack_bytes(&stack->window, fp, 2 * word);
+	if (!frame)
+		return end_walk(stack, BIDCOLLECT_STACK_NO_INFO);
 	if (stack->compat) {
-		stack->fp = ((const u32 *)frame)[0];
-		stack->ip = ((const u32 *)frame)[1];
+		regs[BIDCOLLECT_UNWIND_FP] = ((const u32 *)frame)[0];
+		regs[BIDCOLLECT_UNWIND_IP] = ((const u32 *)frame)[1];
 	} else {
-		stack->fp = ((const u64 *)frame)[0];
-		stack->ip = strip_return_address(((const u64 *)frame)[1]);
+		regs[BIDCOLLECT_UNWIND_FP] = ((const u64 *)frame)[0];
+		regs[BIDCOLLECT_UNWIND_IP] = ((const u64 *)frame)[1] & settings.address_mask;
 	}
-	return stack->ip && stack->fp != fp;
+	return (regs[BIDCOLLECT_UNWIND_IP] && regs[BIDCOLLECT_UNWIND_FP] != fp) ||
+	       end_walk(stack, BIDCOLLECT_STACK_NO_INFO);
+}
+
+static __always_inline bool read_stack(void *window, __u64 address, __u64 *words, __u32 count)
+{
+	const u64 *from;
+
+	if (count * sizeof(u64) > STACK_READ_MAX)
+		return !bpf_probe_read_user(words, count * sizeof(u64), (void *)address);
+	from = stack_bytes(window, address, count * sizeof(u64));
+	for (u32 i = 0; from && i < count; i++)
+		words[i] = from[i];
+	return from;
+}
+
+/* Returns an enum bidcollect_unwind_result. */
+__noinline int apply_rule(struct user_stack *stack, struct bidcollect_unwind_rule *rule)
+{
+	if (!stack || !rule)
+		return BIDCOLLECT_UNWIND_UNSUPPORTED;
+	return bidcollect_unwind_step(&stack->state, rule,
+				      &(const struct bidcollect_unwind_memory){
+					      read_stack, &stack->window, settings.address_mask });
+}
+
+__noinline int follow_table(struct user_stack *stack, struct process_ranges *known)
+{
+	struct bidcollect_unwind_rule *rule;
+	int result;
+
+	if (!stack || !known)
+		return false;
+	rule = find_rule(stack->lane, known->found.content,
+			 bidcollect_unwind_site(&stack->state) + known->found.bias, &result);
+	if (!rule) {
+		stack->table_missing = result == RULE_TABLE_MISSING;
+		return end_walk(stack, stack->table_missing ? BIDCOLLECT_STACK_TABLE_LATE :
+							      BIDCOLLECT_STACK_NO_TABLE);
+	}
+	result = apply_rule(stack, rule);
+	return result ? end_walk(stack, result) : go_on(stack);
 }

@@ -3,26 +3,27 @@
 #pragma once
 
 #include "ranges.h"
-
-/* One read of user memory costs much the same for this as for one frame. */
-#define STACK_WINDOW 1024
+#include "rules.h"
+#include "stack_window.h"
 
 struct user_stack {
+	u32 lane;
 	u32 count;
 	u32 max_count;
+	u32 end; /* enum bidcollect_stack_end */
 	bool ring_full; /* a mapping could not be announced, so the sample must not be sent */
 	bool compat;
-	u64 ip; /* of the frame to add next */
-	u64 fp;
-	u64 window_start;
-	u64 window_size;
-	u8 window[STACK_WINDOW];
+	bool table_missing; /* the loader could go on from @state */
+	struct bidcollect_unwind_state state; /* of the frame to add next */
+	struct stack_window window;
 	u64 frames[BIDCOLLECT_MAX_FRAMES];
 	u16 slots[BIDCOLLECT_MAX_FRAMES];
 };
 
-/* Moves to the caller's frame. False if there is none to be found. */
+/* Both move to the caller's frame, and return false if there is none to be found. */
 int follow_frame_pointer(struct user_stack *stack);
+/* The frame's mapping is the one that @known last found. */
+int follow_table(struct user_stack *stack, struct process_ranges *known);
 
 struct walk {
 	struct user_stack *stack;
@@ -33,18 +34,21 @@ struct walk {
 static inline long add_frame(u32 step, struct walk *walk)
 {
 	struct user_stack *stack = walk->stack;
-	int slot = find_slot(walk->known, walk->ws, stack->ip);
+	u64 ip = stack->state.regs[BIDCOLLECT_UNWIND_IP];
+	int slot = find_slot(walk->known, walk->ws, ip);
 	u64 index;
 
 	if (slot < 0) {
 		stack->ring_full = slot == SLOT_RING_FULL;
+		stack->end = BIDCOLLECT_STACK_NOT_CODE;
 		return LOOP_STOP;
 	}
 	index = at_most(stack->count++, BIDCOLLECT_MAX_FRAMES - 1);
-	stack->frames[index] = stack->ip;
+	stack->frames[index] = ip;
 	stack->slots[index] = slot;
-	return stack->count < stack->max_count && follow_frame_pointer(stack) ? LOOP_NEXT :
-										LOOP_STOP;
+	if (settings.unwind && !stack->compat)
+		return follow_table(stack, walk->known) ? LOOP_NEXT : LOOP_STOP;
+	return follow_frame_pointer(stack) ? LOOP_NEXT : LOOP_STOP;
 }
 
 /* Adds up to @max_frames frames, from @ws->regs outwards. It ends at one that is not in code. */
@@ -55,8 +59,8 @@ static __always_inline void walk_user_stack(struct user_stack *stack, struct pro
 
 	stack->max_count = max_frames;
 	stack->compat = regs_compat(&ws->regs);
-	stack->ip = regs_ip(&ws->regs);
-	stack->fp = stack->compat ? (u32)regs_fp(&ws->regs) : regs_fp(&ws->regs);
-	stack->window_size = 0;
+	stack->window.size = 0;
+	regs_for_unwinding(stack->state.regs, &ws->regs);
+	bidcollect_unwind_begin(&stack->state);
 	bpf_loop(BIDCOLLECT_MAX_FRAMES, add_frame, &walk, 0);
 }

@@ -30,12 +30,14 @@ __noinline u64 maple_child(struct vma_search *search, u64 entry, u64 address)
 		search->raced = true;
 		return 0;
 	}
+	search->node_last = search->last;
 	for (slot = 0; slot < nr_slots - 1; slot++) {
 		if (search->node[1 + slot] >= address) {
 			search->last = search->node[1 + slot];
 			break;
 		}
 	}
+	search->slot = slot;
 	return search->node[at_most(nr_slots + slot, MAPLE_NODE_WORDS - 1)];
 }
 
@@ -45,7 +47,7 @@ __noinline u64 find_vma(struct vma_search *search, u64 mm, u64 address)
 
 	if (!search)
 		return 0;
-	search->last = ~0ULL;
+	search->node_last = search->last = ~0ULL;
 	search->raced = false;
 	for (int height = 0; height < MAX_HEIGHT; height++) {
 		u32 type = node_type(entry);
@@ -57,4 +59,22 @@ __noinline u64 find_vma(struct vma_search *search, u64 mm, u64 address)
 			return entry & 3 ? 0 : entry;
 	}
 	return 0;
+}
+
+__noinline u64 next_vma(struct vma_search *search, u64 mm)
+{
+	u64 slot, entry;
+
+	if (!search)
+		return 0;
+	if (search->last == search->node_last)
+		return find_vma(search, mm, search->last + 1);
+	slot = at_most(++search->slot, RANGE_SLOTS - 1);
+	entry = search->node[RANGE_SLOTS + slot];
+	/* A leaf's last pivot may be left out, and in a full one has to be. */
+	search->last = slot < RANGE_SLOTS - 1 && search->node[1 + slot] > search->last &&
+				       search->node[1 + slot] < search->node_last ?
+			       search->node[1 + slot] :
+			       search->node_last;
+	return entry & 3 ? 0 : entry;
 }

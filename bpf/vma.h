@@ -9,6 +9,8 @@
 struct vma_search {
 	u64 node[MAPLE_NODE_WORDS];
 	u64 last; /* out: where the VMA or the gap that was found ends, inclusive */
+	u64 node_last; /* where the leaf in @node ends */
+	u64 slot; /* in that leaf */
 	bool raced; /* out: nothing was found because the tree was changing */
 };
 
@@ -17,3 +19,11 @@ struct vma_search {
  * so the caller must check what it reads from the result.
  */
 u64 find_vma(struct vma_search *search, u64 mm, u64 address);
+
+static __always_inline void start_scan(struct vma_search *search, u64 address)
+{
+	search->node_last = search->last = address - 1;
+}
+
+/* The VMA, or 0 for a gap, that follows the last one found. The scan ends at the last address. */
+u64 next_vma(struct vma_search *search, u64 mm);

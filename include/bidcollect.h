@@ -111,6 +111,7 @@ struct bidcollect_opts {
 	uint32_t hooks; /* enum bidcollect_hooks */
 	uint32_t id_source; /* enum bidcollect_id_source */
 	int64_t clock; /* a clockid_t */
+	uint64_t unwind_budget; /* the most memory for unwind tables; 128 MiB by default */
 };
 
 struct bidcollect_session;
@@ -149,10 +150,20 @@ struct bidcollect_stats {
 	uint64_t ids_from_kernel;
 	uint64_t ids_from_loader;
 	uint64_t ids_missing;
+	/* Unless BIDCOLLECT_FRAME_POINTERS is set. */
+	uint64_t user_stacks;
+	uint64_t complete_stacks; /* those that reached their thread's root */
+	uint64_t unwind_table_bytes;
 };
 
 int bidcollect_session_stats(const struct bidcollect_session *session,
 			     struct bidcollect_stats *stats);
+
+typedef int bidcollect_count_fn(void *ctx, const char *what, uint64_t count);
+
+/* Calls @fn for each cause of incomplete stacks. Stops at a result other than 0, and returns it. */
+int bidcollect_session_cut_stacks(const struct bidcollect_session *session, bidcollect_count_fn *fn,
+				  void *ctx);
 
 #define BIDCOLLECT_BINARY_HIT (1ULL << 0) /* some frame passed through it */
 

@@ -152,6 +152,7 @@ struct mm_struct {
 	struct maple_tree mm_mt;
 	unsigned long exec_vm;
 	unsigned long end_code;
+	unsigned long start_stack;
 	mm_context_t context;
 };
 

@@ -20,7 +20,7 @@
 #define BIDCOLLECT_ID_SIZE 64
 #define BIDCOLLECT_MODULE_NAME_SIZE 64
 
-/* The slot of a mapping that is only listed, and of a frame that lies in no mapping. */
+/* The slot of a mapping that is only listed. */
 #define BIDCOLLECT_NO_SLOT 0xffff
 
 enum bidcollect_record_kind {
@@ -31,6 +31,9 @@ enum bidcollect_record_kind {
 	BIDCOLLECT_RECORD_RENAME = 5,
 	BIDCOLLECT_RECORD_EXIT = 6,
 	BIDCOLLECT_RECORD_MODULE = 7, /* struct bidcollect_module_record */
+	BIDCOLLECT_RECORD_CODE_LIST = 8, /* struct bidcollect_snapshot_record, as is the next */
+	BIDCOLLECT_RECORD_SNAPSHOT = 9,
+	BIDCOLLECT_RECORD_STACK = 10, /* struct bidcollect_stack_record */
 };
 
 struct bidcollect_record {
@@ -107,9 +110,25 @@ struct bidcollect_mapping_record {
 	__u64 offset; /* in the file, in bytes */
 	__u32 prot; /* PROT_* */
 	__u16 slot;
-	__u16 reserved;
+	__u16 snapshot; /* if not 0, this is for the code list with that number */
+	__u64 content; /* the key for its unwind table; 0 if it cannot have one */
 	struct bidcollect_inode inode;
 	struct bidcollect_id id;
+};
+
+/* Why a user stack has no further frame. Up to BAD_FRAME, as enum bidcollect_unwind_result. */
+enum bidcollect_stack_end {
+	BIDCOLLECT_STACK_NONE = 0, /* the task had no user stack */
+	BIDCOLLECT_STACK_ROOT = 1,
+	BIDCOLLECT_STACK_NO_INFO = 2,
+	BIDCOLLECT_STACK_UNSUPPORTED = 3,
+	BIDCOLLECT_STACK_LOST_REGISTER = 4,
+	BIDCOLLECT_STACK_UNREADABLE = 5,
+	BIDCOLLECT_STACK_BAD_FRAME = 6,
+	BIDCOLLECT_STACK_NOT_CODE = 7,
+	BIDCOLLECT_STACK_TOO_DEEP = 8,
+	BIDCOLLECT_STACK_TABLE_LATE = 9, /* not loaded yet */
+	BIDCOLLECT_STACK_NO_TABLE = 10, /* none is to be had */
 };
 
 #define BIDCOLLECT_SAMPLE_USER 1 /* taken in user mode: @ip is also the first user frame */
@@ -132,6 +151,30 @@ struct bidcollect_sample_record {
 	__u16 nr_kernel;
 	__u16 nr_user;
 	__u16 raw_size;
+	__u16 snapshot; /* if not 0, the walk can go on from the latest snapshot with that number */
+	__u16 stack_end; /* enum bidcollect_stack_end */
+	__u32 reserved;
+};
+
+/*
+ * A snapshot lets user space finish a walk. Its number belongs to one CPU, as slots do.
+ *
+ * CODE_LIST empties the list of executable mappings under that number, and mapping records then
+ * fill it. SNAPSHOT has the struct bidcollect_unwind_state of the sample's last frame as its tail.
+ * STACK records follow it in ascending order, and then the sample.
+ */
+struct bidcollect_snapshot_record {
+	struct bidcollect_record head;
+	__u64 snapshot;
+};
+
+#define BIDCOLLECT_STACK_PART_SIZE 4096
+
+struct bidcollect_stack_record {
+	struct bidcollect_record head;
+	__u64 snapshot;
+	__u64 address;
+	__u8 bytes[BIDCOLLECT_STACK_PART_SIZE];
 };
 
 /* A kernel module that has been loaded and is about to run. */

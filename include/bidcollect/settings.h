@@ -11,10 +11,14 @@
 #define BIDCOLLECT_MAX_FRAMES 512 /* in each of the kernel and the user stack */
 #define BIDCOLLECT_MAX_LANES 4
 #define BIDCOLLECT_CACHED_PROCESSES 64 /* in each lane */
+#define BIDCOLLECT_CACHED_RULES 2048 /* in each lane */
+#define BIDCOLLECT_MAX_TABLE_KEYS 16384
 #define BIDCOLLECT_PID_LIMIT (4 * 1024 * 1024)
 
 /* Read-only once loaded, so that the verifier removes what is off. */
 struct bidcollect_settings {
+	__u64 key_seed; /* secret, so that no file can be made to have the content key of another */
+	__u64 address_mask; /* bidcollect_unwind_address_mask() */
 	__u32 page_shift;
 	__u32 nr_rings;
 	__u32 wakeup_bytes; /* how full a ring gets before its reader is woken */
@@ -29,6 +33,7 @@ struct bidcollect_settings {
 	__u8 follow_threads; /* those bits stand for threads, not processes */
 	__u8 count_changes; /* hooks count address-space changes; the kernel's count is not used */
 	__u8 sample_cgroup;
+	__u8 unwind; /* by the `tables` map, with snapshots where it lacks one */
 	__u8 filters; /* some event has one */
 };
 
@@ -117,8 +122,9 @@ struct bidcollect_cpu {
 	__u32 lane_busy[BIDCOLLECT_MAX_LANES];
 	__u64 outside; /* samples of tasks in other PID namespaces */
 	__u64 lost_records; /* other than samples */
+	__u64 survey_debt; /* the time at which past surveys of mappings are paid for */
 	__u32 excluded; /* set by the loader: take no samples here */
-	__u32 reserved[7];
+	__u32 reserved[5];
 };
 
 /* A value of the `tallies` map, which can be mapped, at cpu * nr_events + event. */

@@ -83,6 +83,15 @@ void buf_printf(struct buf *buf, const char *fmt, ...)
 	buf_add(buf, text, len);
 }
 
+void *buf_reach(struct buf *buf, size_t index, size_t item_size)
+{
+	size_t needed = (index + 1) * item_size;
+
+	if (buf->len < needed)
+		buf_add_zeros(buf, needed - buf->len);
+	return buf->len < needed ? NULL : buf->data + index * item_size;
+}
+
 void buf_splice(struct buf *buf, size_t offset, size_t old_len, const void *data, size_t new_len)
 {
 	size_t tail = buf->len - offset - old_len;

@@ -27,6 +27,8 @@ void buf_add_u32(struct buf *buf, uint32_t value);
 void buf_add_u64(struct buf *buf, uint64_t value);
 /* Appends text without its terminator. */
 printf_like(2, 3) void buf_printf(struct buf *buf, const char *fmt, ...);
+/* The item at @index, with zeroed ones appended if there are too few. NULL without memory. */
+void *buf_reach(struct buf *buf, size_t index, size_t item_size);
 /* Replaces @old_len bytes at @offset with @new_len bytes from @data. */
 void buf_splice(struct buf *buf, size_t offset, size_t old_len, const void *data, size_t new_len);
 /* The contents as a string, valid until the next change; "" after a failed allocation. */

@@ -422,6 +422,7 @@ int record_args_parse(struct record_args *args, struct printer *printer, int arg
 		.log = print_library_message,
 		.log_ctx = printer,
 		.output_path = "perf.data",
+		.flags = BIDCOLLECT_FRAME_POINTERS,
 	};
 	status = parse_flags(args, printer, argc, argv);
 	if (status != RECORD_ARGS_OK)

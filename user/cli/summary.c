@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/buf.h"
+
 #define SIZE_TEXT 32
 
 void print_library_message(void *ctx, enum bidcollect_log_level level, const char *message)
@@ -66,6 +68,29 @@ static int print_problems(void *ctx, const struct bidcollect_binary *binary)
 	return 0;
 }
 
+static int add_cause(void *ctx, const char *what, uint64_t count)
+{
+	struct buf *causes = ctx;
+
+	buf_printf(causes, "%s%" PRIu64 " at %s", causes->len ? ", " : "; ended: ", count, what);
+	return 0;
+}
+
+static void print_stacks(const struct logger *log, const struct bidcollect_session *session,
+			 const struct bidcollect_stats *stats)
+{
+	auto_buf struct buf causes = {};
+	uint64_t permille;
+
+	if (!stats->user_stacks)
+		return;
+	/* Rounded down, so that 100% means all. */
+	permille = stats->complete_stacks * 1000 / stats->user_stacks;
+	bidcollect_session_cut_stacks(session, add_cause, &causes);
+	log_info(log, "user stacks: %" PRIu64 ", %.1f%% complete%s", stats->user_stacks,
+		 (double)permille / 10, buf_str(&causes));
+}
+
 void print_summary(struct printer *printer, const struct bidcollect_session *session,
 		   const char *output)
 {
@@ -80,6 +105,7 @@ void print_summary(struct printer *printer, const struct bidcollect_session *ses
 		 " from the loader, %" PRIu64 " missing)",
 		 nr_binaries(&stats), stats.ids_from_kernel, stats.ids_from_loader,
 		 stats.ids_missing);
+	print_stacks(log, session, &stats);
 	log_debug(log, "samples taken: %" PRIu64, stats.samples_taken);
 	if (stats.samples_outside)
 		log_info(log, "left out %" PRIu64 " samples from outside this PID namespace",

@@ -20,6 +20,8 @@ struct files {
 	struct keeper *keeper;
 	struct ledger ledger;
 	struct files_opts opts;
+	files_reply_fn *take_table_reply;
+	void *table_ctx;
 	bool caching;
 	bool want_sightings;
 	size_t trim_at;
@@ -185,6 +187,32 @@ static void ask_for_perf_map(struct files *files, const struct bidcollect_task *
 		*asked = task->start_time;
 }
 
+void files_note_hit(struct files *files, struct file *file, const struct bidcollect_task *task)
+{
+	if (file_is_anonymous(file))
+		ask_for_perf_map(files, task);
+	if (!file || (file->hit && !file->seen_since))
+		return;
+	file->settled &= file->hit;
+	file->hit = true;
+	ask_keeper(files, file);
+}
+
+void files_route_tables(struct files *files, files_reply_fn *fn, void *ctx)
+{
+	files->take_table_reply = fn;
+	files->table_ctx = ctx;
+}
+
+int files_ask_for_table(struct files *files, const struct file *file, uint64_t cookie)
+{
+	struct keeper_request request = make_request(file);
+
+	request.cookie = cookie;
+	request.id_only = request.want_table = true;
+	return keeper_submit(files->keeper, &request);
+}
+
 static const char *path_of(const struct bidcollect_mapping_record *record)
 {
 	uint32_t flags = record->head.flags;
@@ -200,7 +228,6 @@ int files_get_mapped(struct files *files, const struct bidcollect_mapping_record
 {
 	uint32_t flags = record->head.flags;
 	bool is_vdso = flags & BIDCOLLECT_MAPPING_VDSO;
-	bool hit = record->slot != BIDCOLLECT_NO_SLOT;
 	struct file_key key = {
 		.inode = record->inode,
 		.id_status = record->id.status,
@@ -219,13 +246,13 @@ int files_get_mapped(struct files *files, const struct bidcollect_mapping_record
 		/* All 64-bit processes have the vdso that we have. */
 		if (is_vdso && !(flags & BIDCOLLECT_MAPPING_COMPAT))
 			file->sighting = (struct sighting){};
-		file->settled &= !hit || file->hit;
-		file->hit |= hit;
 		file->seen_since = true;
-		ask_keeper(files, file);
 	}
-	if (hit && file_is_anonymous(file))
-		ask_for_perf_map(files, &record->task);
+	if (record->slot != BIDCOLLECT_NO_SLOT)
+		files_note_hit(files, file, &record->task);
+	/* What is in a code list may never get into the recording. */
+	if (file && !record->snapshot)
+		ask_keeper(files, file);
 	*out = file_get(file);
 	return 0;
 }
@@ -300,6 +327,13 @@ static void take_jit_outcome(const struct files *files, const struct keeper_repl
 			    keeper_outcome_text(reply->outcome));
 }
 
+static void take_table_reply(struct files *files, const struct keeper_reply *reply)
+{
+	if (reply->stage == KEEPER_STAGE_TABLE && reply->table.status == KEEPER_TABLE_TOO_FRESH)
+		files->want_sightings = true;
+	files->take_table_reply(files->table_ctx, reply);
+}
+
 void files_update(struct files *files)
 {
 	struct keeper_reply reply;
@@ -310,6 +344,8 @@ void files_update(struct files *files)
 
 		if (reply.kind == KEEPER_JIT)
 			take_jit_outcome(files, &reply);
+		else if (reply.cookie & FILES_TABLE_COOKIE)
+			take_table_reply(files, &reply);
 		else if (reply.stage == KEEPER_STAGE_ID)
 			take_id(files, file, &reply);
 		else
@@ -319,10 +355,8 @@ void files_update(struct files *files)
 
 bool files_expect_ids(const struct files *files)
 {
-	uint64_t now = now_ns();
-
 	hash_for_each(&files->table, node) {
-		if (file_of(node)->asking && file_of(node)->id_deadline > now)
+		if (file_of(node)->asking && file_awaits_id(file_of(node)))
 			return true;
 	}
 	return false;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "bidcollect/records.h"
 #include "collect/ledger.h"
 
@@ -92,6 +93,23 @@ static inline bool file_is_anonymous(const struct file *file)
 {
 	return !file || (file->key.in_memory && !file->is_elf);
 }
+
+static inline bool file_awaits_id(const struct file *file)
+{
+	return file && file->id_deadline && now_ns() < file->id_deadline;
+}
+
+/* Notes that a frame of @task is in @file, which may be NULL and may only have been listed. */
+void files_note_hit(struct files *files, struct file *file, const struct bidcollect_task *task);
+
+/* Set in the cookies of requests for tables, and in no others. */
+#define FILES_TABLE_COOKIE 1
+
+typedef void files_reply_fn(void *ctx, const struct keeper_reply *reply);
+
+/* Has the replies to files_ask_for_table() go to @fn. */
+void files_route_tables(struct files *files, files_reply_fn *fn, void *ctx);
+int files_ask_for_table(struct files *files, const struct file *file, uint64_t cookie);
 
 /* Notes that a mapping of @file, with the id that it has now, is in the recording. */
 void files_note_recorded(struct files *files, struct file *file, bool hit);

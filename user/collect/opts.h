@@ -19,3 +19,10 @@ int copy_sized(void *dst, size_t size, const void *src);
 /* Fills @opts, with defaults in place, and @log. */
 int opts_import(struct bidcollect_opts *opts, struct caller_log *log,
 		const struct bidcollect_opts *given);
+
+/* Whether user stacks are unwound by tables. */
+static inline bool opts_unwind(const struct bidcollect_opts *opts)
+{
+	return opts->flags & BIDCOLLECT_USER_CALLCHAINS &&
+	       !(opts->flags & BIDCOLLECT_FRAME_POINTERS);
+}

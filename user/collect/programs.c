@@ -4,8 +4,11 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 
 #include "base/clock.h"
+#include "bidcollect/unwind.h"
+#include "collect/opts.h"
 
 /* A preempted probe can hold its lane for as long as the scheduler likes. */
 #define LANE_WAIT_NS (2 * NSEC_PER_SEC)
@@ -60,6 +63,7 @@ static struct bidcollect_settings make_settings(const struct programs_plan *plan
 			events_from(plan->events, BIDCOLLECT_SOURCE_SYSCALL);
 
 	return (struct bidcollect_settings){
+		.address_mask = bidcollect_unwind_address_mask(),
 		.page_shift = __builtin_ctz(getpagesize()),
 		.nr_rings = rings_count(plan->rings),
 		.wakeup_bytes = rings_size(plan->rings) / 4,
@@ -75,6 +79,7 @@ static struct bidcollect_settings make_settings(const struct programs_plan *plan
 		.follow_threads = targets->are_threads,
 		.count_changes = plan->hooks.counting != BIDCOLLECT_HOOKS_COUNTER,
 		.sample_cgroup = !!(opts->flags & BIDCOLLECT_SAMPLE_CGROUPS),
+		.unwind = opts_unwind(opts),
 		.filters = plan->events->filters.tests.len > 0,
 	};
 }
@@ -96,6 +101,9 @@ static int size_maps(const struct programs *programs, const struct programs_plan
 		  bpf_map__max_entries(skel->maps.workspaces) + settings->nr_lanes - 1 },
 		{ skel->maps.known_ranges,
 		  (size_t)settings->nr_lanes * BIDCOLLECT_CACHED_PROCESSES },
+		{ skel->maps.rule_cache,
+		  settings->unwind ? (size_t)settings->nr_lanes * BIDCOLLECT_CACHED_RULES : 0 },
+		{ skel->maps.tables, settings->unwind ? BIDCOLLECT_MAX_TABLE_KEYS : 0 },
 		{ skel->maps.followed, settings->follow ? BIDCOLLECT_PID_LIMIT / 64 : 0 },
 		{ skel->maps.cgroups, buf_count(&plan->targets->cgroup_fds, int) },
 		{ skel->maps.tests, buf_count(&filters->tests, struct bidcollect_test) },
@@ -177,6 +185,8 @@ int programs_load(struct programs *programs, const struct programs_plan *plan,
 	err = programs->skel ? size_maps(programs, plan, &settings) : -errno;
 	if (err || !programs->skel)
 		return log_errno(log, err, "cannot prepare the BPF programs");
+	if (getrandom(&settings.key_seed, sizeof(settings.key_seed), GRND_INSECURE) < 0)
+		return log_errno(log, -errno, "cannot get a random number");
 	programs->skel->rodata->settings = settings;
 	choose_programs(programs->skel, plan);
 	bpf_program__set_autoattach(programs->skel->progs.list_running, false);

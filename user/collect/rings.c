@@ -4,18 +4,16 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/epoll.h>
 
 #include "collect/cpus.h"
+#include "collect/map_update.h"
 
 #define DEFAULT_TOTAL (16 << 20)
 #define DEFAULT_MIN (512 << 10)
 #define DEFAULT_MAX (2 << 20)
 /* The largest sample has to fit. */
 #define MIN_SIZE (32 << 10)
-#define INSTALLER_STACK (256 << 10)
 /* What the callback returns to leave a ring that is filled as fast as it is drained. */
 #define ENOUGH (-ELOOP)
 
@@ -25,9 +23,7 @@ struct ring {
 	int fd;
 	struct ring_buffer *reader;
 	uint64_t drained;
-	pthread_t installer;
-	bool installing;
-	int install_err;
+	struct map_update install;
 };
 
 struct rings {
@@ -49,40 +45,6 @@ static uint64_t choose_size(uint64_t wanted, size_t count)
 	while (size < wanted)
 		size *= 2;
 	return size;
-}
-
-static void *install(void *arg)
-{
-	struct ring *ring = arg;
-
-	ring->install_err = bpf_map_update_elem(ring->rings->map_fd, &ring->index, &ring->fd, 0);
-	return NULL;
-}
-
-/* Each update of a map of maps waits for an RCU grace period. Threads can share one. */
-static void start_installers(struct rings *rings)
-{
-	pthread_attr_t attr;
-	sigset_t all;
-
-	sigfillset(&all);
-	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, INSTALLER_STACK);
-	pthread_attr_setsigmask_np(&attr, &all);
-	for (struct ring *ring = rings->each; ring < rings->each + rings->count; ring++) {
-		ring->installing = !pthread_create(&ring->installer, &attr, install, ring);
-		if (!ring->installing)
-			install(ring);
-	}
-	pthread_attr_destroy(&attr);
-}
-
-static int await_installer(struct ring *ring)
-{
-	if (ring->installing)
-		pthread_join(ring->installer, NULL);
-	ring->installing = false;
-	return ring->install_err;
 }
 
 static int create_maps(struct rings *rings, size_t count)
@@ -126,7 +88,10 @@ int rings_create(struct rings **out, uint64_t size, const struct logger *log)
 	if (err)
 		return log_errno(log, err, "cannot create %zu rings of %llu KiB", count,
 				 (unsigned long long)rings->size >> 10);
-	start_installers(rings);
+	for (struct ring *ring = rings->each; ring < rings->each + count; ring++) {
+		ring->install = (struct map_update){ rings->map_fd, ring->fd, .key = ring->index };
+		map_update_start(&ring->install);
+	}
 	*out = take_ptr(rings);
 	return 0;
 }
@@ -136,7 +101,7 @@ void rings_free(struct rings *rings)
 	if (!rings)
 		return;
 	for (struct ring *ring = rings->each; ring < rings->each + rings->count; ring++) {
-		await_installer(ring);
+		map_update_wait(&ring->install);
 		ring_buffer__free(ring->reader);
 		close_fd(&ring->fd);
 	}
@@ -172,7 +137,7 @@ static int connect_ring(struct ring *ring, int epoll_fd)
 {
 	/* A busy ring is never empty, so only its wake-ups may count. */
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-	int err = await_installer(ring);
+	int err = map_update_wait(&ring->install);
 
 	if (err)
 		return err;

@@ -1,25 +1,36 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A sample record, with its variable part laid out. */
+/* A sample whose user frames are complete, each with its mapping. */
 #pragma once
 
 #include "base/util.h"
+#include "bidcollect/settings.h"
 #include "collect/mapping.h"
 
 struct sample {
 	const struct bidcollect_sample_record *record;
 	const uint64_t *kernel_frames;
-	const uint64_t *user_frames;
-	const uint16_t *slots;
 	const void *raw;
-	struct mapping *mappings; /* of its CPU, by slot */
+	enum bidcollect_stack_end stack_end;
+	size_t nr_user;
+	uint64_t user_frames[BIDCOLLECT_MAX_FRAMES];
+	struct mapping *mappings[BIDCOLLECT_MAX_FRAMES];
 };
 
-static inline struct sample sample_of(const struct bidcollect_sample_record *record)
+/* @slots are those of the record's CPU. */
+static inline void sample_init(struct sample *sample, const struct bidcollect_sample_record *record,
+			       struct mapping *slots)
 {
-	struct sample sample = { record, .kernel_frames = bidcollect_record_tail(&record->head) };
+	const uint64_t *kernel_frames = bidcollect_record_tail(&record->head);
+	const uint64_t *user_frames = kernel_frames + record->nr_kernel;
+	const uint16_t *numbers = (const uint16_t *)(user_frames + record->nr_user);
 
-	sample.user_frames = sample.kernel_frames + record->nr_kernel;
-	sample.slots = (const uint16_t *)(sample.user_frames + record->nr_user);
-	sample.raw = (const char *)sample.slots + align_up(record->nr_user * sizeof(uint16_t), 8);
-	return sample;
+	sample->record = record;
+	sample->kernel_frames = kernel_frames;
+	sample->raw = (const char *)numbers + align_up(record->nr_user * sizeof(*numbers), 8);
+	sample->stack_end = record->stack_end;
+	sample->nr_user = record->nr_user;
+	for (size_t i = 0; i < record->nr_user; i++) {
+		sample->user_frames[i] = user_frames[i];
+		sample->mappings[i] = slots + numbers[i];
+	}
 }

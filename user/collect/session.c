@@ -36,6 +36,7 @@ struct bidcollect_session {
 	struct bidcollect_opts opts; /* its pointers are stale once the session is open */
 	struct kernel_side side;
 	struct files *files;
+	struct tables *tables;
 	struct sink sink;
 	struct stream stream;
 	struct attachments *attachments;
@@ -74,8 +75,11 @@ static int open_loop(struct bidcollect_session *session)
 	err = err ?: watch(session, keeper_fd(files_keeper(session->files)), WAKEUP_RECORDS);
 	if (!err && hotplug_fd >= 0)
 		err = watch(session, hotplug_fd, WAKEUP_HOTPLUG);
-	session->stream = (struct stream){ session->files, &session->sink, &session->side.programs,
-					   .clock_offset = session->side.calibration.clock_offset };
+	session->stream = (struct stream){
+		session->files,		 &session->sink,
+		&session->side.programs, session->tables,
+		session->opts.max_stack, .clock_offset = session->side.calibration.clock_offset
+	};
 	err = err ?: stream_init(&session->stream, rings_count(session->side.rings));
 	if (err)
 		return log_errno(&session->log.log, err, "cannot set up the event loop");
@@ -130,9 +134,13 @@ static int open_parts(struct bidcollect_session *session)
 		log_warn(
 			log,
 			"kernel frames will have no names: kernel.kptr_restrict hides their addresses");
+	if (opts_unwind(opts))
+		err = tables_open(&session->tables, session->files,
+				  bpf_map__fd(side->programs.skel->maps.tables),
+				  opts->unwind_budget, log);
 	name_targets(session);
 	/* The hooks go first, so that a task that inherits an event is also followed. */
-	err = programs_attach_hooks(&side->programs);
+	err = err ?: programs_attach_hooks(&side->programs);
 	err = err   ?:
 		      attachments_open(&session->attachments, &side->programs, &side->events,
 				       &side->targets);
@@ -222,7 +230,7 @@ static int gather(struct bidcollect_session *session)
 
 	if (!err && session->ksymbols)
 		err = ksymbol_feed_read(session->ksymbols, stream_take_symbol, &session->stream);
-	files_update(session->files);
+	stream_update(&session->stream);
 	return err;
 }
 
@@ -291,14 +299,12 @@ int bidcollect_session_fd(const struct bidcollect_session *session)
 	return session->epoll_fd;
 }
 
-static void await_ids(struct files *files)
+static void await_keeper(struct bidcollect_session *session)
 {
-	struct pollfd keeper = { .fd = keeper_fd(files_keeper(files)), .events = POLLIN };
+	struct pollfd keeper = { .fd = keeper_fd(files_keeper(session->files)), .events = POLLIN };
 
-	while (files_expect_ids(files)) {
+	while (stream_update(&session->stream) || files_expect_ids(session->files))
 		poll(&keeper, 1, SETTLE_NS / NSEC_PER_MSEC);
-		files_update(files);
-	}
 }
 
 int bidcollect_session_stop(struct bidcollect_session *session)
@@ -312,7 +318,7 @@ int bidcollect_session_stop(struct bidcollect_session *session)
 	session->recursion_misses = programs_recursion_misses(programs);
 	programs_detach_hooks(programs);
 	if (!session->err && !note_failure(session, gather(session))) {
-		await_ids(session->files);
+		await_keeper(session);
 		note_failure(session, stream_end(&session->stream));
 	}
 	note_failure(session, output_finish(&session->sink.output));
@@ -331,6 +337,7 @@ void bidcollect_session_close(struct bidcollect_session *session)
 	ksymbol_feed_close(session->ksymbols);
 	stream_release(&session->stream);
 	sink_release(&session->sink);
+	tables_close(session->tables);
 	files_close(session->files);
 	kernel_side_release(&session->side);
 	close_fd(&session->epoll_fd);
@@ -349,10 +356,14 @@ int bidcollect_session_stats(const struct bidcollect_session *session, struct bi
 		.ids_from_kernel = ids[ID_FROM_KERNEL],
 		.ids_from_loader = ids[ID_FROM_LOADER],
 		.ids_missing = ids[ID_MISSING],
+		.complete_stacks = session->stream.stack_ends[BIDCOLLECT_STACK_ROOT],
+		.unwind_table_bytes = session->tables ? tables_bytes(session->tables) : 0,
 	};
 
 	if (out->sz < sizeof(out->sz))
 		return -EINVAL;
+	for (size_t end = BIDCOLLECT_STACK_ROOT; end < NR_STACK_ENDS; end++)
+		stats.user_stacks += session->stream.stack_ends[end];
 	programs_count(&session->side.programs, &stats);
 	/* What did not fit into the output is lost too. */
 	if (session->err)
@@ -366,4 +377,27 @@ int bidcollect_session_binaries(const struct bidcollect_session *session, bidcol
 				void *ctx)
 {
 	return ledger_list(files_ledger(session->files), fn, ctx);
+}
+
+int bidcollect_session_cut_stacks(const struct bidcollect_session *session, bidcollect_count_fn *fn,
+				  void *ctx)
+{
+	static const char *const reasons[NR_STACK_ENDS] = {
+		[BIDCOLLECT_STACK_NO_INFO] = "no unwind information",
+		[BIDCOLLECT_STACK_UNSUPPORTED] = "an unsupported unwind rule",
+		[BIDCOLLECT_STACK_LOST_REGISTER] = "a register that was not kept",
+		[BIDCOLLECT_STACK_UNREADABLE] = "unreadable stack memory",
+		[BIDCOLLECT_STACK_BAD_FRAME] = "an impossible frame",
+		[BIDCOLLECT_STACK_NOT_CODE] = "an address outside any code",
+		[BIDCOLLECT_STACK_TOO_DEEP] = "the depth limit",
+		[BIDCOLLECT_STACK_TABLE_LATE] = "a table that came too late",
+		[BIDCOLLECT_STACK_NO_TABLE] = "a table that was not to be had",
+	};
+	int result = 0;
+
+	for (size_t end = 0; end < NR_STACK_ENDS && !result; end++) {
+		if (reasons[end] && session->stream.stack_ends[end])
+			result = fn(ctx, reasons[end], session->stream.stack_ends[end]);
+	}
+	return result;
 }

@@ -90,15 +90,15 @@ static int announce_frames(struct sink *sink, const struct sample *sample)
 	struct process *process = view_task(&sink->view, &record->task);
 	int err = process ? 0 : -ENOMEM;
 
-	for (size_t i = 0; i < record->nr_user && !err; i++) {
-		if (!i || sample->slots[i] != sample->slots[i - 1])
+	for (size_t i = 0; i < sample->nr_user && !err; i++) {
+		if (!i || sample->mappings[i] != sample->mappings[i - 1])
 			err = view_mapping(&sink->view, process, record->task.tid,
-					   &sample->mappings[sample->slots[i]], true);
+					   sample->mappings[i], true);
 	}
 	if (err)
 		return err;
 	if (record->head.flags & BIDCOLLECT_SAMPLE_USER)
-		return record->nr_user ? 0 : cover_address(sink, process, record);
+		return sample->nr_user ? 0 : cover_address(sink, process, record);
 	return kernel_view_frames(&sink->kernel, &(uint64_t){ record->ip }, 1) ?:
 		       kernel_view_frames(&sink->kernel, sample->kernel_frames, record->nr_kernel);
 }
@@ -132,7 +132,7 @@ int sink_sample(struct sink *sink, const struct sample *sample)
 		.kernel_ips = sample->kernel_frames,
 		.nr_kernel_ips = record->nr_kernel,
 		.user_ips = sample->user_frames,
-		.nr_user_ips = event->attr.exclude_callchain_user ? 0 : record->nr_user,
+		.nr_user_ips = event->attr.exclude_callchain_user ? 0 : sample->nr_user,
 	};
 	int err = announce_frames(sink, sample);
 

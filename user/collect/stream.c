@@ -3,19 +3,24 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
-
-/* With this much queued, records stop waiting for ids. */
+/* With this much queued, records stop waiting for ids and tables. */
 #define MAX_QUEUED (16 << 20)
 #define LISTING_CHUNK 32768
 
 #define RECORD_QUEUED_MAPPING 0x8002
+#define RECORD_QUEUED_WALK 0x8003
 
 struct queued_mapping {
 	struct bidcollect_record head;
 	struct bidcollect_task task;
 	struct mapping mapping;
 	uint64_t slot;
+};
+
+/* Stands for the sample that the walk has a copy of. */
+struct queued_walk {
+	struct bidcollect_record head;
+	struct walk *walk;
 };
 
 int stream_init(struct stream *stream, size_t nr_rings)
@@ -26,7 +31,9 @@ int stream_init(struct stream *stream, size_t nr_rings)
 	stream->reported_lost = calloc(programs->nr_cpus * programs->nr_events, sizeof(uint64_t));
 	if (!stream->slots || !stream->reported_lost)
 		return -ENOMEM;
-	return order_init(&stream->order, nr_rings + 1);
+	stream->walks = (struct walks){ stream->files, stream->tables, stream->max_frames,
+					.nr_cpus = programs->nr_cpus };
+	return walks_init(&stream->walks) ?: order_init(&stream->order, nr_rings + 1);
 }
 
 /* The references in slots and queues go with the files themselves. */
@@ -34,6 +41,7 @@ void stream_release(struct stream *stream)
 {
 	for (size_t cpu = 0; stream->slots && cpu < stream->programs->nr_cpus; cpu++)
 		buf_release(&stream->slots[cpu]);
+	walks_release(&stream->walks);
 	free(stream->slots);
 	free(stream->reported_lost);
 	order_release(&stream->order);
@@ -50,29 +58,50 @@ static int take_mapping(struct stream *stream, size_t queue,
 	struct queued_mapping queued = {
 		.head = record->head,
 		.task = record->task,
-		.mapping = { record->start, record->end, record->offset, .prot = record->prot,
+		.mapping = { record->start, record->end, record->offset, .content = record->content,
+			     .prot = record->prot,
 			     .shared = record->head.flags & BIDCOLLECT_MAPPING_SHARED },
 		.slot = record->slot,
 	};
 	int err = files_get_mapped(stream->files, record, record->head.time - stream->clock_offset,
 				   &queued.mapping.file);
 
+	if (!err && record->snapshot)
+		return walks_take_mapping(&stream->walks, record, &queued.mapping);
 	queued.head.kind = RECORD_QUEUED_MAPPING;
 	queued.head.size = sizeof(queued);
 	return err ?: order_push(&stream->order, queue, &queued.head);
 }
 
+static int take_sample(struct stream *stream, size_t queue,
+		       const struct bidcollect_sample_record *record)
+{
+	struct queued_walk queued = { record->head, record->snapshot ?
+							    walks_begin(&stream->walks, record) :
+							    NULL };
+	int err = cgroup_names_learn(&stream->sink->cgroups, record->cgroup);
+
+	queued.head.kind = RECORD_QUEUED_WALK;
+	queued.head.size = sizeof(queued);
+	return err ?: order_push(&stream->order, queue, queued.walk ? &queued.head : &record->head);
+}
+
 int stream_take(void *ctx, size_t ring, const struct bidcollect_record *record)
 {
 	struct stream *stream = ctx;
-	int err = 0;
 
-	if (record->kind == BIDCOLLECT_RECORD_MAPPING)
+	switch (record->kind) {
+	case BIDCOLLECT_RECORD_SAMPLE:
+		return take_sample(stream, ring, (const void *)record);
+	case BIDCOLLECT_RECORD_MAPPING:
 		return take_mapping(stream, ring, (const void *)record);
-	if (record->kind == BIDCOLLECT_RECORD_SAMPLE)
-		err = cgroup_names_learn(&stream->sink->cgroups,
-					 ((const struct bidcollect_sample_record *)record)->cgroup);
-	return err ?: order_push(&stream->order, ring, record);
+	case BIDCOLLECT_RECORD_CODE_LIST:
+	case BIDCOLLECT_RECORD_SNAPSHOT:
+	case BIDCOLLECT_RECORD_STACK:
+		return walks_take(&stream->walks, record);
+	default:
+		return order_push(&stream->order, ring, record);
+	}
 }
 
 int stream_take_symbol(void *ctx, const struct kernel_symbol_record *record)
@@ -121,8 +150,6 @@ int stream_take_listing(struct stream *stream, int fd)
 
 static int pass_mapping(struct stream *stream, struct queued_mapping *queued)
 {
-	struct buf *slots = &stream->slots[queued->head.cpu];
-	size_t needed = (queued->slot + 1) * sizeof(struct mapping);
 	struct mapping *slot;
 
 	if (queued->slot == BIDCOLLECT_NO_SLOT) {
@@ -131,40 +158,67 @@ static int pass_mapping(struct stream *stream, struct queued_mapping *queued)
 		file_put(queued->mapping.file);
 		return err;
 	}
-	if (slots->len < needed)
-		buf_add_zeros(slots, needed - slots->len);
-	if (slots->err)
-		return slots->err;
-	slot = buf_items(slots, struct mapping) + queued->slot;
+	slot = buf_reach(&stream->slots[queued->head.cpu], queued->slot, sizeof(*slot));
+	if (!slot)
+		return -ENOMEM;
 	file_put(slot->file);
 	*slot = queued->mapping;
 	return 0;
 }
 
-static int pass_sample(struct stream *stream, const struct bidcollect_sample_record *record)
+static void note_tables_used(struct stream *stream, const struct sample *sample)
 {
-	struct sample sample = sample_of(record);
+	const void *table;
 
-	sample.mappings = buf_items(&stream->slots[record->head.cpu], struct mapping);
+	for (size_t i = 0; i < sample->nr_user; i++) {
+		if (!i || sample->mappings[i] != sample->mappings[i - 1])
+			tables_touch(stream->tables, sample->mappings[i]);
+	}
+	/* There was no room for a snapshot, so no walk has asked for it. */
+	if (sample->stack_end == BIDCOLLECT_STACK_TABLE_LATE)
+		tables_find(stream->tables, sample->mappings[sample->nr_user - 1], &table);
+}
+
+static int pass_sample(struct stream *stream, const struct bidcollect_sample_record *record,
+		       const struct walk *walk)
+{
+	struct sample sample;
+
+	sample_init(&sample, record, buf_items(&stream->slots[record->head.cpu], struct mapping));
+	if (walk)
+		walk_extend(walk, &sample);
+	if (stream->tables) {
+		stream->stack_ends[sample.stack_end]++;
+		note_tables_used(stream, &sample);
+	}
 	return sink_sample(stream->sink, &sample);
+}
+
+static int pass_walk(struct stream *stream, struct walk *walk)
+{
+	int err = pass_sample(stream, walk->record, walk);
+
+	walk_free(&stream->walks, walk);
+	return err;
 }
 
 static bool must_wait(const struct stream *stream, const struct bidcollect_record *record)
 {
-	const struct file *file;
-
-	if (record->kind != RECORD_QUEUED_MAPPING || !stream->may_wait)
+	if (!stream->may_wait || stream->order.bytes >= MAX_QUEUED)
 		return false;
-	file = ((const struct queued_mapping *)record)->mapping.file;
-	return file && file->id_deadline && now_ns() < file->id_deadline &&
-	       stream->order.bytes < MAX_QUEUED;
+	if (record->kind == RECORD_QUEUED_WALK)
+		return !walk_is_ready(((const struct queued_walk *)record)->walk);
+	return record->kind == RECORD_QUEUED_MAPPING &&
+	       file_awaits_id(((const struct queued_mapping *)record)->mapping.file);
 }
 
 static int dispatch(struct stream *stream, struct bidcollect_record *record)
 {
 	switch (record->kind) {
 	case BIDCOLLECT_RECORD_SAMPLE:
-		return pass_sample(stream, (void *)record);
+		return pass_sample(stream, (void *)record, NULL);
+	case RECORD_QUEUED_WALK:
+		return pass_walk(stream, ((struct queued_walk *)record)->walk);
 	case RECORD_QUEUED_MAPPING:
 		return pass_mapping(stream, (void *)record);
 	case BIDCOLLECT_RECORD_MODULE:
@@ -214,6 +268,14 @@ static int flush(struct stream *stream, uint64_t record_time, bool may_wait)
 		return result;
 	report_losses(stream);
 	return output_end_round(&stream->sink->output);
+}
+
+bool stream_update(struct stream *stream)
+{
+	files_update(stream->files);
+	if (stream->tables && tables_update(stream->tables))
+		walks_resume(&stream->walks);
+	return !TAILQ_EMPTY(&stream->walks.waiting);
 }
 
 int stream_flush(struct stream *stream, uint64_t time)

@@ -7,15 +7,22 @@
 
 #include "collect/order.h"
 #include "collect/sink.h"
+#include "collect/walks.h"
+
+#define NR_STACK_ENDS (BIDCOLLECT_STACK_NO_TABLE + 1)
 
 struct stream {
 	struct files *files;
 	struct sink *sink;
 	const struct programs *programs;
+	struct tables *tables; /* NULL unless stacks are unwound by them */
+	size_t max_frames;
 	int64_t clock_offset; /* from our clock to that of records */
 	struct order order; /* a queue for each ring, and one for the loader's own records */
 	struct buf *slots; /* for each CPU, of struct mapping */
 	uint64_t *reported_lost; /* by CPU and event */
+	struct walks walks;
+	uint64_t stack_ends[NR_STACK_ENDS]; /* how many user stacks ended in each way */
 	bool may_wait;
 };
 
@@ -30,7 +37,9 @@ int stream_take_symbol(void *stream, const struct kernel_symbol_record *record);
 /* Takes the records that the `list_running` iterator makes, reading them from @fd. */
 int stream_take_listing(struct stream *stream, int fd);
 
-/* Passes on the records up to @time by our clock, except those that wait for an id. */
+/* Takes the keeper's replies. Returns whether some walk still waits for a table. */
+bool stream_update(struct stream *stream);
+/* Passes on the records up to @time by our clock, except those that wait for the keeper. */
 int stream_flush(struct stream *stream, uint64_t time);
 /* Passes on all that is left. */
 int stream_end(struct stream *stream);

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "snapshot.h"
+
+#include "output.h"
+
+/* VMAs and gaps. Code beyond them is unknown to the loader, whose walk ends there. */
+#define MAX_SURVEYED 16384
+#define MAX_STACK_PARTS 64
+
+/*
+ * Surveys of large address spaces get an eighth of a CPU's time, and may overdraw it by this much.
+ * Otherwise the kernel would find sampling too slow, and lower its rate for everybody.
+ */
+#define SURVEY_SHARE 8
+#define SURVEY_BURST_NS (SURVEY_SHARE * 20000000ULL)
+
+struct survey {
+	struct process_ranges *known;
+	struct workspace *ws;
+	bool send;
+};
+
+/* Adds @vma to the signature if it is executable. False if it should be sent, and cannot. */
+__noinline int survey_vma(struct process_ranges *known, struct workspace *ws, u64 vma, bool send)
+{
+	struct bidcollect_mapping_record *record;
+
+	if (!known || !ws || !describe_vma(ws, vma))
+		return true;
+	record = &ws->message.record;
+	if (!still_mapped(ws, vma, record->start))
+		return true;
+	known->code_signature = mix(known->code_signature, mapping_fingerprint(ws));
+	if (!send)
+		return true;
+	record->slot = BIDCOLLECT_NO_SLOT;
+	record->snapshot = known->number;
+	return send_record(&ws->message, message_size(finish_mapping(ws)), false);
+}
+
+static long survey_step(u32 step, struct survey *survey)
+{
+	struct workspace *ws = survey->ws;
+	u64 vma = next_vma(&ws->scan, ws->mm);
+
+	if (ws->scan.raced || (vma && kread(vm_area_struct, vma, vm_flags) & VM_EXEC &&
+			       !survey_vma(survey->known, ws, vma, survey->send))) {
+		survey->known->code_signature = 0;
+		return LOOP_STOP;
+	}
+	return ws->scan.last == ~0ULL ? LOOP_STOP : LOOP_NEXT;
+}
+
+/* Leaves a signature of the process's executable mappings in @known, or 0 on failure. */
+static __always_inline void survey_code(struct process_ranges *known, struct workspace *ws,
+					bool send)
+{
+	struct survey survey = { known, ws, send };
+
+	known->code_signature = 1;
+	start_scan(&ws->scan, 0);
+	bpf_loop(MAX_SURVEYED, survey_step, &survey, 0);
+}
+
+static __always_inline bool send_mark(const struct process_ranges *known, u16 kind)
+{
+	struct bidcollect_snapshot_record record = { .snapshot = known->number };
+
+	start_record(&record.head, kind, sizeof(record));
+	return send_record(&record, sizeof(record), false);
+}
+
+/* Makes the loader's list of this process's code current. Most changes leave the code alone. */
+static __always_inline bool update_code_list(struct process_ranges *known, struct workspace *ws)
+{
+	u64 sent = known->code_signature, start;
+	struct bidcollect_cpu *cpu = this_cpu();
+
+	if (sent && known->code_stamp == known->stamp)
+		return true;
+	start = bpf_ktime_get_ns();
+	if (!cpu || cpu->survey_debt > start + SURVEY_BURST_NS)
+		return false;
+	if (sent)
+		survey_code(known, ws, false);
+	if (!sent || known->code_signature != sent) {
+		known->code_signature = 0;
+		if (send_mark(known, BIDCOLLECT_RECORD_CODE_LIST))
+			survey_code(known, ws, true);
+	}
+	known->code_stamp = known->stamp;
+	if (cpu->survey_debt < start)
+		cpu->survey_debt = start;
+	cpu->survey_debt += (bpf_ktime_get_ns() - start) * SURVEY_SHARE;
+	return known->code_signature;
+}
+
+struct stack_copy {
+	u64 start;
+	u32 snapshot;
+};
+
+/* A page that is not resident is left out: large frames have such pages, with nothing to find. */
+static long copy_part(u32 index, struct stack_copy *copy)
+{
+	void *ring = this_ring();
+	struct bidcollect_stack_record *record =
+		ring ? bpf_ringbuf_reserve(ring, sizeof(*record), 0) : NULL;
+
+	if (!record)
+		return LOOP_STOP;
+	start_record(&record->head, BIDCOLLECT_RECORD_STACK, sizeof(*record));
+	record->snapshot = copy->snapshot;
+	record->address = copy->start + (u64)index * sizeof(record->bytes);
+	if (bpf_probe_read_user(record->bytes, sizeof(record->bytes), (void *)record->address))
+		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+	else
+		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	return LOOP_NEXT;
+}
+
+/* The number of parts from @start to where the stack's frames end. */
+static __always_inline u64 count_parts(struct workspace *ws, u64 sp, u64 start)
+{
+	u64 first_sp = kread(mm_struct, ws->mm, start_stack), last;
+
+	/* A stack that is about to grow has its pointer in the gap below it. */
+	if (!find_vma(&ws->search, ws->mm, sp) &&
+	    !find_vma(&ws->search, ws->mm, ws->search.last + 1))
+		return 0;
+	last = ws->search.last;
+	if (first_sp >= sp && first_sp < last)
+		last = first_sp;
+	return at_most((last - start) / BIDCOLLECT_STACK_PART_SIZE + 1, MAX_STACK_PARTS);
+}
+
+static __always_inline bool send_state(const struct user_stack *stack, u32 snapshot)
+{
+	const u64 size = sizeof(struct bidcollect_snapshot_record) + sizeof(stack->state);
+	void *ring = this_ring();
+	struct bidcollect_snapshot_record *record = ring ? bpf_ringbuf_reserve(ring, size, 0) :
+							   NULL;
+
+	if (!record)
+		return false;
+	start_record(&record->head, BIDCOLLECT_RECORD_SNAPSHOT, sizeof(*record));
+	record->head.size = size;
+	record->snapshot = snapshot;
+	bpf_probe_read_kernel(record + 1, sizeof(stack->state), &stack->state);
+	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	return true;
+}
+
+/* The last quarter of a ring is for samples, so that snapshots never cost any. */
+static __always_inline bool ring_has_room(u64 parts)
+{
+	void *ring = this_ring();
+
+	return ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) +
+				       parts * sizeof(struct bidcollect_stack_record) <=
+			       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * 3;
+}
+
+__noinline u32 send_snapshot(struct user_stack *stack, struct process_ranges *known,
+			     struct workspace *ws)
+{
+	struct stack_copy copy;
+	u64 sp, parts;
+
+	if (!stack || !known || !ws)
+		return 0;
+	sp = stack->state.regs[BIDCOLLECT_UNWIND_SP];
+	copy.start = (sp - BIDCOLLECT_UNWIND_RED_ZONE) & -(u64)BIDCOLLECT_STACK_PART_SIZE;
+	copy.snapshot = known->number;
+	parts = count_parts(ws, sp, copy.start);
+	if (!ring_has_room(parts) || !update_code_list(known, ws) || !ring_has_room(parts) ||
+	    !send_state(stack, known->number))
+		return 0;
+	bpf_loop(parts, copy_part, &copy, 0);
+	return known->number;
+}

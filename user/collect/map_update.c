@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "collect/map_update.h"
+
+#include <bpf/bpf.h>
+#include <signal.h>
+
+#define STACK_SIZE (256 << 10)
+
+static void *run(void *arg)
+{
+	struct map_update *update = arg;
+
+	if (update->value_fd < 0)
+		update->err = bpf_map_delete_elem(update->map_fd, &update->key);
+	else
+		update->err = bpf_map_update_elem(update->map_fd, &update->key, &update->value_fd,
+						  0);
+	return NULL;
+}
+
+void map_update_start(struct map_update *update)
+{
+	pthread_attr_t attr;
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
+	pthread_attr_setsigmask_np(&attr, &all);
+	update->running = !pthread_create(&update->thread, &attr, run, update);
+	pthread_attr_destroy(&attr);
+	if (!update->running)
+		run(update);
+}
+
+bool map_update_finished(struct map_update *update)
+{
+	if (update->running && !pthread_tryjoin_np(update->thread, NULL))
+		update->running = false;
+	return !update->running;
+}
+
+int map_update_wait(struct map_update *update)
+{
+	if (update->running)
+		pthread_join(update->thread, NULL);
+	update->running = false;
+	return update->err;
+}

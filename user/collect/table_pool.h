@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Unwind tables in memory that BPF and the loader both read. Equal tables are held once. */
+#pragma once
+
+#include "base/hash.h"
+#include "collect/keeper.h"
+
+struct table {
+	struct hash_node node;
+	unsigned int refs;
+	int map_fd;
+	void *words;
+	size_t size; /* in whole pages */
+};
+
+struct table_pool {
+	struct hash by_hash;
+	uint64_t bytes, budget;
+	size_t max_count; /* each takes a descriptor */
+	/* For files that say nothing about unwinding, and for those whose table is not to be had.
+	 */
+	struct table *no_info, *refusal;
+};
+
+/* Fills a zeroed @pool. */
+int table_pool_init(struct table_pool *pool, uint64_t budget);
+void table_pool_release(struct table_pool *pool);
+/* Returns 0 and a reference, -ENOSPC if other tables must go first, or -E2BIG if none would do. */
+int table_pool_add(struct table_pool *pool, const struct keeper_table *made, struct table **table);
+void table_pool_put(struct table_pool *pool, struct table *table);

@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "collect/tables.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "bidcollect/settings.h"
+#include "collect/map_update.h"
+#include "collect/table_pool.h"
+
+/* How long walks wait for a file to open, and then for its table. */
+#define OPEN_WAIT_NS NSEC_PER_SEC
+#define BUILD_WAIT_NS (10 * NSEC_PER_SEC)
+/* A failure that may pass is tried again after this, then after twice that, and so on. */
+#define FIRST_RETRY_NS (10 * NSEC_PER_MSEC)
+#define MAX_QUICK_RETRIES 6
+/* After those, BPF is told to send no snapshots for a while. */
+#define REFUSAL_NS (10 * NSEC_PER_SEC)
+/* Evicting what is in use would only trade one cold start for another. */
+#define MIN_IDLE_NS NSEC_PER_SEC
+#define MAX_UPDATES 16
+
+struct binding {
+	struct hash_node node;
+	uint64_t content;
+	struct table *table; /* what BPF should have; NULL for nothing */
+	uint64_t last_used;
+	/* Without a table: when to stop waiting, or to ask again. For a refusal: when it ends. */
+	uint64_t deadline;
+	unsigned int failures;
+	bool asking;
+};
+
+struct tables {
+	struct files *files;
+	struct table_pool pool;
+	struct hash bindings;
+	struct buf changed; /* the contents whose entry in the map is out of date */
+	struct map_update updates[MAX_UPDATES];
+	uint64_t now, next_sweep, next_news;
+	const struct logger *log;
+	bool told_of_budget;
+};
+
+static struct binding *binding_of(const struct hash_node *node)
+{
+	return node ? container_of(node, struct binding, node) : NULL;
+}
+
+static struct binding *find_binding(const struct tables *tables, uint64_t content)
+{
+	return binding_of(hash_find(&tables->bindings, content | FILES_TABLE_COOKIE));
+}
+
+static void set_table(struct tables *tables, struct binding *binding, struct table *table)
+{
+	if (binding->table != table)
+		buf_add_u64(&tables->changed, binding->content);
+	table_pool_put(&tables->pool, binding->table);
+	binding->table = table;
+}
+
+static void drop(struct tables *tables, struct binding *binding)
+{
+	set_table(tables, binding, NULL);
+	hash_remove(&tables->bindings, &binding->node);
+	free(binding);
+}
+
+static bool evict_one(struct tables *tables)
+{
+	struct binding *oldest = NULL;
+
+	hash_for_each(&tables->bindings, node) {
+		struct binding *binding = binding_of(node);
+
+		if (!binding->asking && (!oldest || binding->last_used < oldest->last_used))
+			oldest = binding;
+	}
+	if (!oldest || oldest->last_used + MIN_IDLE_NS > tables->now)
+		return false;
+	drop(tables, oldest);
+	return true;
+}
+
+static void refuse(struct tables *tables, struct binding *binding)
+{
+	set_table(tables, binding, tables->pool.refusal);
+	binding->deadline = tables->now + REFUSAL_NS;
+}
+
+static void retry_later(struct tables *tables, struct binding *binding)
+{
+	if (binding->failures == MAX_QUICK_RETRIES)
+		refuse(tables, binding);
+	else
+		binding->deadline = tables->now + (FIRST_RETRY_NS << binding->failures++);
+}
+
+static void admit(struct tables *tables, struct binding *binding, const struct keeper_table *made)
+{
+	struct table *table = NULL;
+	int err;
+
+	do
+		err = table_pool_add(&tables->pool, made, &table);
+	while (err == -ENOSPC && evict_one(tables));
+	if (!err) {
+		set_table(tables, binding, table);
+		return;
+	}
+	if ((err == -ENOSPC || err == -E2BIG) && !tables->told_of_budget) {
+		log_warn(tables->log,
+			 "the unwind tables in use outgrow their budget of memory or descriptors");
+		tables->told_of_budget = true;
+	}
+	refuse(tables, binding);
+}
+
+static void take_table(struct tables *tables, struct binding *binding,
+		       const struct keeper_table *made)
+{
+	switch (made->status) {
+	case KEEPER_TABLE_READY:
+		admit(tables, binding, made);
+		break;
+	case KEEPER_TABLE_NO_DATA:
+	case KEEPER_TABLE_FOREIGN:
+		set_table(tables, binding, tables->pool.no_info);
+		break;
+	case KEEPER_TABLE_GONE:
+	case KEEPER_TABLE_CHANGED:
+	case KEEPER_TABLE_TOO_FRESH:
+		retry_later(tables, binding);
+		break;
+	default:
+		refuse(tables, binding);
+	}
+	binding->asking = false;
+}
+
+static void take_reply(void *ctx, const struct keeper_reply *reply)
+{
+	struct tables *tables = ctx;
+	struct binding *binding = find_binding(tables, reply->cookie);
+
+	tables->now = now_ns();
+	if (binding && reply->stage == KEEPER_STAGE_ID && !binding->table)
+		binding->deadline = tables->now + BUILD_WAIT_NS;
+	if (reply->stage != KEEPER_STAGE_TABLE)
+		return;
+	tables->next_news = 0;
+	if (binding)
+		take_table(tables, binding, &reply->table);
+	if (reply->table.status == KEEPER_TABLE_READY)
+		close(reply->table.fd);
+}
+
+DEFINE_AUTO(struct tables, tables_close)
+
+int tables_open(struct tables **out, struct files *files, int map_fd, uint64_t budget,
+		const struct logger *log)
+{
+	auto_ptr(tables_close) struct tables *tables = calloc(1, sizeof(*tables));
+	int err = -ENOMEM;
+
+	if (tables) {
+		*tables = (struct tables){ files, .log = log, .now = now_ns() };
+		for (size_t i = 0; i < MAX_UPDATES; i++)
+			tables->updates[i] = (struct map_update){ map_fd, .value_fd = -1 };
+		err = table_pool_init(&tables->pool, budget ?: TABLES_DEFAULT_BUDGET);
+	}
+	if (err)
+		return log_errno(log, err, "cannot set up unwind tables");
+	files_route_tables(files, take_reply, tables);
+	*out = take_ptr(tables);
+	return 0;
+}
+
+void tables_close(struct tables *tables)
+{
+	if (!tables)
+		return;
+	for (size_t i = 0; i < MAX_UPDATES; i++) {
+		map_update_wait(&tables->updates[i]);
+		close_fd(&tables->updates[i].value_fd);
+	}
+	hash_for_each(&tables->bindings, node)
+		free(binding_of(node));
+	hash_release(&tables->bindings);
+	table_pool_release(&tables->pool);
+	buf_release(&tables->changed);
+	free(tables);
+}
+
+static struct binding *add_binding(struct tables *tables, uint64_t content)
+{
+	auto_free struct binding *binding = NULL;
+
+	if (tables->bindings.count >= BIDCOLLECT_MAX_TABLE_KEYS - MAX_UPDATES && !evict_one(tables))
+		return NULL;
+	binding = calloc(1, sizeof(*binding));
+	if (!binding || hash_add(&tables->bindings, &binding->node, content | FILES_TABLE_COOKIE))
+		return NULL;
+	binding->content = content;
+	return take_ptr(binding);
+}
+
+static void ask(struct tables *tables, struct binding *binding, const struct file *file)
+{
+	tables->now = now_ns();
+	binding->asking = !files_ask_for_table(tables->files, file, binding->node.key);
+	binding->deadline = tables->now + OPEN_WAIT_NS;
+	if (!binding->asking)
+		retry_later(tables, binding);
+}
+
+int tables_find(struct tables *tables, const struct mapping *mapping, const void **words)
+{
+	struct binding *binding;
+
+	*words = NULL;
+	if (!mapping->content) {
+		*words = tables->pool.no_info->words;
+		return 0;
+	}
+	binding = find_binding(tables, mapping->content) ?: add_binding(tables, mapping->content);
+	if (!binding)
+		return 0;
+	binding->last_used = tables->now;
+	if (!binding->table && tables->now >= binding->deadline) {
+		if (binding->asking)
+			refuse(tables, binding);
+		else
+			ask(tables, binding, mapping->file);
+	}
+	if (binding->table && binding->table != tables->pool.refusal)
+		*words = binding->table->words;
+	return !binding->table && binding->asking ? TABLE_PENDING : 0;
+}
+
+void tables_touch(struct tables *tables, const struct mapping *mapping)
+{
+	struct binding *binding = find_binding(tables, mapping->content);
+
+	if (binding)
+		binding->last_used = tables->now;
+}
+
+/* NULL if all are busy, or one is with @content: two changes to one key could overtake. */
+static struct map_update *idle_update(struct tables *tables, uint64_t content)
+{
+	struct map_update *idle = NULL;
+
+	for (struct map_update *update = tables->updates; update < tables->updates + MAX_UPDATES;
+	     update++) {
+		if (update->running && update->key == content)
+			return NULL;
+		if (!update->running)
+			idle = update;
+	}
+	return idle;
+}
+
+static bool start_update(struct tables *tables, uint64_t content)
+{
+	const struct binding *binding = find_binding(tables, content);
+	struct map_update *update = idle_update(tables, content);
+
+	if (!update)
+		return false;
+	update->key = content;
+	if (binding && binding->table) {
+		/* The table may be evicted before the thread gets to it. */
+		update->value_fd = fcntl(binding->table->map_fd, F_DUPFD_CLOEXEC, 0);
+		if (update->value_fd < 0)
+			return false;
+	}
+	map_update_start(update);
+	return true;
+}
+
+static void end_refusals(struct tables *tables)
+{
+	hash_for_each(&tables->bindings, node) {
+		struct binding *binding = binding_of(node);
+
+		if (binding->table == tables->pool.refusal && !binding->asking &&
+		    binding->deadline < tables->now)
+			drop(tables, binding);
+	}
+}
+
+bool tables_update(struct tables *tables)
+{
+	uint64_t *changed;
+	size_t left = 0;
+
+	tables->now = now_ns();
+	if (tables->now > tables->next_sweep) {
+		tables->next_sweep = tables->now + REFUSAL_NS / 2;
+		end_refusals(tables);
+	}
+	for (size_t i = 0; i < MAX_UPDATES; i++) {
+		if (map_update_finished(&tables->updates[i]))
+			close_fd(&tables->updates[i].value_fd);
+	}
+	changed = buf_items(&tables->changed, uint64_t);
+	for (size_t i = 0; i < buf_count(&tables->changed, uint64_t); i++) {
+		if (!start_update(tables, changed[i]))
+			changed[left++] = changed[i];
+	}
+	tables->changed.len = left * sizeof(*changed);
+	if (tables->now < tables->next_news)
+		return false;
+	/* Even without replies, since waits run out. */
+	tables->next_news = tables->now + OPEN_WAIT_NS / 10;
+	return true;
+}
+
+uint64_t tables_bytes(const struct tables *tables)
+{
+	return tables->pool.bytes;
+}
