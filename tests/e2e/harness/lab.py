@@ -16,7 +16,7 @@ from .machine import HERE, isolated
 from .recording import Recording
 
 WORKLOADS = HERE.parent / "workloads"
-CFLAGS = ["-O0", "-fno-omit-frame-pointer", "-D_GNU_SOURCE", "-pthread", "-Wl,--build-id"]
+CFLAGS = ["-O0", "-fno-omit-frame-pointer", "-D_GNU_SOURCE", "-pthread", "-Wl,--build-id=sha1"]
 
 
 @dataclass
