@@ -11,8 +11,6 @@
 
 #include "base/cleanup.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-
 DEFINE_AUTO(struct btf, btf__free)
 
 static const struct bpf_insn return_zero[] = {

@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "bidcollect.h"
 
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
 struct features {
 	bool change_counter;
 	bool mmap_tracepoints;

@@ -124,6 +124,11 @@ static int announce_module(struct kernel_view *view, const struct code_region *m
 	elf_module_path(&path, module->name);
 	err = files_keep_kernel_object(view->files, KEEPER_MODULE, buf_str(&path), &module->id);
 	path.len = elf_unpacked_name_len(buf_str(&path));
+	/* perf 6.1 looks for the symbols of a module without a path only among the kernel's. */
+	if (*buf_str(&path) == '[') {
+		path.len = 0;
+		buf_printf(&path, "/[no file]/%s.ko", module->name);
+	}
 	mapping.path = buf_str(&path);
 	output_mapping(view->output, &origin, &mapping, mapping.path);
 	return err ?: path.err;

@@ -173,6 +173,8 @@ static int explain_load_failure(int err, const struct logger *log)
 int programs_load(struct programs *programs, const struct programs_plan *plan,
 		  const struct logger *log)
 {
+	/* Or libbpf would look for each type that this kernel lacks in every one of its modules. */
+	LIBBPF_OPTS(bpf_object_open_opts, open_opts, .btf_custom_path = KERNEL_BTF);
 	struct bidcollect_settings settings = make_settings(plan);
 	int err = libbpf_num_possible_cpus();
 
@@ -181,7 +183,7 @@ int programs_load(struct programs *programs, const struct programs_plan *plan,
 	programs->nr_cpus = err;
 	programs->nr_events = settings.nr_events;
 	programs->log = log;
-	programs->skel = bidcollect_bpf__open();
+	programs->skel = bidcollect_bpf__open_opts(&open_opts);
 	err = programs->skel ? size_maps(programs, plan, &settings) : -errno;
 	if (err || !programs->skel)
 		return log_errno(log, err, "cannot prepare the BPF programs");
