@@ -39,18 +39,14 @@ class Recorder:
 
     def wait(self, process):
         """Returns what the workload printed."""
-        output, self.log = process.communicate()
+        output, log = process.communicate()
         if process.returncode not in (0, -signal.SIGINT):
-            raise Refused(self.log.strip().splitlines()[0])
-        self.lost += sum(map(int, re.findall(r"samples?, (\d+) lost", self.log)))
+            raise Refused(log.strip().splitlines()[0])
+        self.lost += sum(map(int, re.findall(r"samples?, (\d+) lost", log)))
         return output
 
     def run(self, options, *workload):
         return self.wait(self.start(options, *workload))
-
-    @property
-    def samples(self):
-        return int(re.search(r"(\d+) samples", self.log)[1])
 
 
 def alone(*workload):
@@ -107,7 +103,12 @@ class Bench:
     def __init__(self, perf, pairs):
         self.ours = Recorder(BIDCOLLECT)
         self.peer = Recorder(perf, "record", "--no-bpf-event", "--buildid-mmap")
-        self.pairs = pairs
+        self.perf, self.pairs = perf, pairs
+
+    def count_samples(self):
+        stats = subprocess.run([self.perf, "report", "--stats", "-i", "out.data"], text=True,
+                               capture_output=True).stdout
+        return int(re.search(r"SAMPLE events: +(\d+)", stats)[1])
 
     def compare(self, measure, *rows):
         """`measure(recorder)` returns a figure for each row, which is (title, unit)."""
@@ -128,7 +129,7 @@ class Bench:
             workload = ["./workload", *job.split()]
             unwinding = graph if recorder is self.ours else "-g"
             added = float(recorder.run(f"{event} {unwinding}", *workload)) - alone(*workload)
-            return [added / recorder.samples * 1e6]
+            return [added / self.count_samples() * 1e6]
 
         self.compare(measure, (title, "us"))
 

@@ -17,6 +17,8 @@ from .recording import Recording
 
 WORKLOADS = HERE.parent / "workloads"
 CFLAGS = ["-O0", "-fno-omit-frame-pointer", "-D_GNU_SOURCE", "-pthread", "-Wl,--build-id=sha1"]
+# Debian's x86 perf says this of any arm64 file with callchains, though it needs no unwinder.
+FOREIGN_ARCH_NOTE = "unwind: target platform=arm64 is not supported\n"
 
 
 @dataclass
@@ -87,7 +89,7 @@ class Lab:
         """Runs stock perf here, with the lab as /tmp. It must succeed, and if `quiet` not warn."""
         done = subprocess.run(isolated(self.dir, self.machine.reader, *arguments),
                               stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
-        warnings = os.fsdecode(done.stderr)
+        warnings = os.fsdecode(done.stderr).replace(FOREIGN_ARCH_NOTE, "")
         assert done.returncode == 0 and not (quiet and warnings), f"perf {arguments}: {warnings}"
         return os.fsdecode(done.stdout)
 
