@@ -129,6 +129,16 @@ def test_least_recently_used_go_first(lab):
     assert [lab.cached(binary).exists() for binary in (a, b, c)] == [True, False, True]
 
 
+def test_recording_counts_as_a_use(lab):
+    app = lab.build("app")
+    lab.run("""
+        bidcollect buildid-cache -a app
+        touch -d @1000 home/.debug/tmp/app/*/elf
+        record ./app $WORK
+    """)
+    assert lab.cached(app).stat().st_atime > lab.cached(app).stat().st_mtime == 1000
+
+
 def test_recording_takes_only_matching_files(lab):
     chain, middle = build_chain(lab)
     lab.library("impostor")

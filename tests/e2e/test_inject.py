@@ -120,7 +120,8 @@ def test_two_builds_under_one_path(lab, replace):
     status, log = lab.outcome("inject")
     assert status == 0 and "/tmp/app: no build id" in log
     out = PerfData(lab.file("out.data"))
-    assert [m.id for m in out.mappings if m.path == "/tmp/app"] == [None, second.id]
+    runs = sorted((m.pid, m.id) for m in out.mappings if m.path == "/tmp/app")
+    assert [build_id for _, build_id in runs] == [None, second.id]
     assert "/tmp/app" not in dict(out.table)
 
 
@@ -182,6 +183,21 @@ def test_killed_perf_is_repaired(lab, options):
     assert status == 0 and "cut short" in log
     assert "burn_app" in lab.perf(*SCRIPT, "out.data")
     assert pairs(app) <= ids_of(lab, "out.data")
+
+
+def test_own_recordings(lab):
+    app = lab.build("app")
+    lab.run("""
+        bidcollect -q -F $RATE -g -z -o - ./app $WORK | bidcollect inject -b >piped.data
+        start -g -a
+        ./app $WORK
+        eventually sh -c 'perf script -F comm -i perf.data 2>/dev/null | grep -qw app'
+        stop KILL
+        attempt inject bidcollect inject -b -o repaired.data -i perf.data
+    """)
+    assert lab.outcome("inject") == (0, "")
+    assert (app.path, app.id) in PerfData(lab.file("repaired.data")).table
+    assert "burn_app" in lab.perf(*SCRIPT, "piped.data")
 
 
 def test_full_disk_leaves_no_output(lab):

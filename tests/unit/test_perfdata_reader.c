@@ -111,7 +111,8 @@ static void test_overlapping_mappings(void **state)
 
 	for (uint64_t round = 1; round < 500; round++) {
 		uint64_t start = nrand48(seed) % 56, len = nrand48(seed) % 9;
-		struct perfdata_parsed_mmap mmap = { .mapping = { start, len, round * 100 },
+		struct perfdata_parsed_mmap mmap = { .mapping = { start, len,
+								  .pgoff = round * 100 },
 						     .cpumode = PERF_RECORD_MISC_USER };
 
 		assert_int_equal(perfdata_spaces_map(&spaces, &mmap, NULL), 0);

@@ -132,11 +132,15 @@ static void print_entry(struct lister *lister, const struct inject_entry *entry)
 	lister->nr_printed++;
 }
 
-static bool is_listed(const struct lister *lister, const struct inject_entry *entry)
+static bool is_listed(const struct lister *lister, const struct inject_listing *listing,
+		      const struct inject_entry *entry)
 {
 	if (lister->missing)
 		return entry->hit && !entry->id.size;
-	return lister->with_hits ? entry->hit : entry->id.size;
+	if (lister->with_hits)
+		return entry->hit;
+	/* As with perf, the hits stand in for a table that is not there. */
+	return entry->id.size || (entry->hit && !listing->catalog.listings.len);
 }
 
 static int list_file(struct lister *lister)
@@ -154,9 +158,9 @@ static int list_file(struct lister *lister)
 	if (err != -ENOEXEC)
 		return err ? log_errno(input.log, err, "cannot read %s", input.path) : 0;
 
-	err = inject_list(&listing, &input, lister->with_hits || lister->missing || lister->json);
+	err = inject_list(&listing, &input, true);
 	inject_for_each_entry(entry, &listing) {
-		if (!err && is_listed(lister, entry))
+		if (!err && is_listed(lister, &listing, entry))
 			print_entry(lister, entry);
 	}
 	return err;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "collect/keeper_job.h"
+#include "store/binary.h"
 
 #include <errno.h>
 #include <string.h>
@@ -94,6 +95,8 @@ static enum keeper_outcome outcome_of(int result)
 
 void job_end_stored(struct job *job, int result)
 {
+	if (result == STORE_PRESENT)
+		store_touch(job_store(job), job->id.size ? &job->id : &job->request.id);
 	job->err = result;
 	job_end(job, outcome_of(result));
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "elf/contents.h"
 #include "elf/reader.h"
 
 #define CHUNK_SIZE (64 << 10)
@@ -79,20 +80,9 @@ static bool same_program(struct side *a, struct side *b)
 	return compared && !next_loaded(b, &pb);
 }
 
-static bool has_symbols(struct elf_reader *elf)
-{
-	struct elf_part part;
-
-	for (uint32_t i = 0; i < MAX_PARTS && elf_read_section(elf, i, &part); i++) {
-		if (part.type == SHT_SYMTAB)
-			return true;
-	}
-	return false;
-}
-
 static enum elf_relation relate(struct side *a, struct side *b)
 {
-	bool symbols_a = has_symbols(&a->elf), symbols_b = has_symbols(&b->elf);
+	bool symbols_a = elf_has_symbols(a->elf.fd), symbols_b = elf_has_symbols(b->elf.fd);
 
 	if (same_bytes(a, 0, b, 0, min_u64(a->elf.size, b->elf.size))) {
 		if (a->elf.size == b->elf.size)

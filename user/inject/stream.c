@@ -120,6 +120,8 @@ int inject_stream(struct inject_job *job)
 	err = perfdata_replay(&replay);
 	if (err)
 		return err;
-	inject_encode_new_ids(job, out, inject_trailer_size(job));
+	/* After a hardware trace that is not whole, more bytes would pass for its rest. */
+	if (!(job->reader->cut_short && job->reader->has_aux_data))
+		inject_encode_new_ids(job, out, inject_trailer_size(job));
 	return inject_sink_flush(&job->sink);
 }

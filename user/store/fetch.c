@@ -28,10 +28,10 @@ struct library {
 };
 
 struct download {
-	const struct store_wish *wish; /* NULL if the slot is free */
+	const struct store_wish *wish;
 	pid_t pid;
 	int pidfd;
-	char *scratch;
+	char *scratch; /* NULL if the slot is free */
 };
 
 struct fetcher {
@@ -139,8 +139,8 @@ static void finish(struct fetcher *fetcher, struct download *download)
 	fetcher->timeouts_in_a_row = err == -ETIME ? fetcher->timeouts_in_a_row + 1 : 0;
 	fetcher->nr_running--;
 	close_fd(&download->pidfd);
-	scratch_remove(download->scratch);
-	fetcher->opts->done(fetcher->opts->ctx, take_ptr(download->wish), err);
+	scratch_remove(take_ptr(download->scratch));
+	fetcher->opts->done(fetcher->opts->ctx, download->wish, err);
 }
 
 static int start(struct fetcher *fetcher, const struct store_wish *wish)
@@ -150,13 +150,13 @@ static int start(struct fetcher *fetcher, const struct store_wish *wish)
 
 	if (!scratch)
 		return -errno;
-	while (download->wish)
+	while (download->scratch)
 		download++;
 	*download = (struct download){ .wish = wish, .scratch = scratch, .pid = fork() };
 	if (!download->pid)
 		_exit(-run_download(fetcher, download));
 	if (download->pid < 0) {
-		download->wish = NULL;
+		download->scratch = NULL;
 		return -errno;
 	}
 	download->scratch = take_ptr(scratch);
@@ -174,7 +174,7 @@ static void wait_for_some(struct fetcher *fetcher)
 	for (size_t i = 0; i < ARRAY_SIZE(polled); i++) {
 		const struct download *download = &fetcher->downloads[i];
 
-		polled[i] = (struct pollfd){ .fd = download->wish ? download->pidfd : -1,
+		polled[i] = (struct pollfd){ .fd = download->scratch ? download->pidfd : -1,
 					     .events = POLLIN };
 	}
 	poll(polled, ARRAY_SIZE(polled), -1);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""A debuginfod server that misbehaves. It appends each request to the file `requests`.
+"""A debuginfod server that misbehaves.
 
 usage: server.py PORT send FILE | drip | gather COUNT
 """
@@ -16,11 +16,10 @@ together = threading.Barrier(int(arguments[0])) if manner == "gather" else None
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        with open("requests", "a") as requests:
-            print(self.path, file=requests)
         if together:
-            # Answers only a client that has several requests under way.
-            together.wait()
+            # Answers only a client that asks for several binaries at once.
+            if self.path.endswith("/executable"):
+                together.wait()
             return self.send_error(404)
         self.send_response(200)
         self.end_headers()
