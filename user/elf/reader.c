@@ -60,6 +60,23 @@ bool elf_read(struct elf_reader *elf, uint64_t offset, void *out, size_t len)
 	return true;
 }
 
+bool elf_read_bulk(struct elf_reader *elf, uint64_t offset, void *out, size_t len)
+{
+	if (elf->fd < 0 || elf->err || offset > elf->size || len > elf->size - offset)
+		return elf_read(elf, offset, out, len);
+	for (size_t done = 0; done < len;) {
+		ssize_t n = TEMP_FAILURE_RETRY(
+			pread(elf->fd, (char *)out + done, len - done, offset + done));
+
+		if (n < 0)
+			elf->err = -errno;
+		if (n <= 0)
+			return false;
+		done += n;
+	}
+	return true;
+}
+
 static bool read_entry(struct elf_reader *elf, const struct elf_table *table, uint32_t index,
 		       void *out, size_t size)
 {
@@ -91,6 +108,7 @@ bool elf_read_section(struct elf_reader *elf, uint32_t index, struct elf_part *p
 	if (!read_entry(elf, &elf->sections, index, &header, class_size(elf, header)))
 		return false;
 	*part = (struct elf_part){
+		.name = class_field(elf, header, sh_name),
 		.type = class_field(elf, header, sh_type),
 		.flags = class_field(elf, header, sh_flags),
 		.address = class_field(elf, header, sh_addr),
@@ -114,6 +132,8 @@ static void read_large_counts(struct elf_reader *elf)
 		elf->sections.count = min_u64(class_field(elf, first, sh_size), UINT32_MAX);
 	if (elf->segments.count == PN_XNUM)
 		elf->segments.count = class_field(elf, first, sh_info);
+	if (elf->names_index == SHN_XINDEX)
+		elf->names_index = class_field(elf, first, sh_link);
 }
 
 /* The sizes of entries follow from the class. libelf ignores what the header says of them, too. */
@@ -121,6 +141,7 @@ static void locate_tables(struct elf_reader *elf, const union file_header *heade
 {
 	elf->segments.offset = class_field(elf, *header, e_phoff);
 	elf->sections.offset = class_field(elf, *header, e_shoff);
+	elf->names_index = class_field(elf, *header, e_shstrndx);
 	if (elf->segments.offset)
 		elf->segments.count = class_field(elf, *header, e_phnum);
 	if (elf->sections.offset)
@@ -144,6 +165,9 @@ static int read_file_header(struct elf_reader *elf)
 	elf->swapped = ident[EI_DATA] != HOST_DATA;
 	if (!elf_read(elf, 0, &header, class_size(elf, header)))
 		return elf->err ?: -ENOEXEC;
+	elf->type = class_field(elf, header, e_type);
+	elf->machine = class_field(elf, header, e_machine);
+	elf->entry = class_field(elf, header, e_entry);
 	locate_tables(elf, &header);
 	return elf->err;
 }

@@ -24,6 +24,11 @@ struct elf_reader {
 
 	bool is_64;
 	bool swapped;
+	uint16_t type;
+	uint16_t machine;
+	uint64_t entry;
+	/* The section that holds the names of sections. */
+	uint32_t names_index;
 	struct elf_table segments;
 	struct elf_table sections;
 
@@ -34,6 +39,8 @@ struct elf_reader {
 
 /* A segment or a section. */
 struct elf_part {
+	/* Of a section, as an offset into the names. */
+	uint32_t name;
 	uint32_t type;
 	uint64_t flags;
 	uint64_t address;
@@ -49,6 +56,8 @@ int elf_reader_from_memory(struct elf_reader *elf, const void *image, size_t siz
 
 /* These return whether all that was asked for could be read. */
 bool elf_read(struct elf_reader *elf, uint64_t offset, void *out, size_t len);
+/* For a large piece: goes straight to @out, and leaves the window where it is. */
+bool elf_read_bulk(struct elf_reader *elf, uint64_t offset, void *out, size_t len);
 bool elf_read_segment(struct elf_reader *elf, uint32_t index, struct elf_part *part);
 bool elf_read_section(struct elf_reader *elf, uint32_t index, struct elf_part *part);
 
