@@ -22,6 +22,7 @@ struct open_request {
 	uint64_t cookie;
 	enum keeper_kind kind;
 	bool owes_id;
+	bool owes_table;
 };
 
 struct keeper {
@@ -81,7 +82,8 @@ int keeper_submit(struct keeper *keeper, const struct keeper_request *request)
 	struct open_request *open;
 	int err;
 
-	if (request->kind > KEEPER_JIT || request->id.size > BUILD_ID_MAX)
+	if (request->kind > KEEPER_JIT || request->id.size > BUILD_ID_MAX ||
+	    (request->want_table && !keeper_replies_with_id(request->kind)))
 		return -EINVAL;
 	if (keeper->wire.socket < 0)
 		return -EPIPE;
@@ -94,6 +96,7 @@ int keeper_submit(struct keeper *keeper, const struct keeper_request *request)
 		.cookie = request->cookie,
 		.kind = request->kind,
 		.owes_id = keeper_replies_with_id(request->kind),
+		.owes_table = request->want_table,
 	};
 	err = hash_add(&keeper->open, &open->node, ++keeper->last_serial);
 	if (!err) {
@@ -110,8 +113,13 @@ static void answer(struct keeper *keeper, struct open_request *open, struct keep
 {
 	reply.cookie = open->cookie;
 	reply.kind = open->kind;
+	if (reply.stage != KEEPER_STAGE_TABLE)
+		reply.table.fd = -1;
 	buf_add(&keeper->replies, &reply, sizeof(reply));
+	if (keeper->replies.err)
+		close_fd(&reply.table.fd);
 	open->owes_id = false;
+	open->owes_table &= reply.stage == KEEPER_STAGE_ID;
 	if (reply.stage == KEEPER_STAGE_DONE) {
 		hash_remove(&keeper->open, &open->node);
 		free(open);
@@ -126,6 +134,11 @@ static void give_up(struct keeper *keeper, int err)
 		.id_status = err ? KEEPER_ID_ERROR : KEEPER_ID_STUCK,
 		.err = err,
 	};
+	const struct keeper_reply table = {
+		.stage = KEEPER_STAGE_TABLE,
+		.table = { .status = err ? KEEPER_TABLE_ERROR : KEEPER_TABLE_STUCK, .fd = -1 },
+		.err = err,
+	};
 	const struct keeper_reply done = {
 		.stage = KEEPER_STAGE_DONE,
 		.outcome = err ? KEEPER_ERROR : KEEPER_STUCK,
@@ -138,23 +151,41 @@ static void give_up(struct keeper *keeper, int err)
 
 		if (open->owes_id)
 			answer(keeper, open, id);
+		if (open->owes_table)
+			answer(keeper, open, table);
 		answer(keeper, open, done);
 	}
 }
 
+static void take_reply(struct keeper *keeper, struct keeper_reply *reply, int fd)
+{
+	struct hash_node *node = hash_find(&keeper->open, reply->cookie);
+
+	reply->table.fd = fd;
+	if (reply->stage == KEEPER_STAGE_TABLE && reply->table.status == KEEPER_TABLE_READY &&
+	    fd < 0) {
+		reply->table.status = KEEPER_TABLE_ERROR;
+		reply->err = -EMFILE;
+	}
+	if (node)
+		answer(keeper, container_of(node, struct open_request, node), *reply);
+	else
+		close_fd(&fd);
+}
+
+/* Stops after a table: in the socket, the others take up none of our descriptors. */
 static void exchange(struct keeper *keeper)
 {
 	struct keeper_reply reply;
-	int len;
+	int len, fd;
 
 	if (keeper->wire.socket < 0)
 		return;
 	wire_flush(&keeper->wire);
-	while ((len = wire_receive(&keeper->wire, &reply, sizeof(reply))) > 0) {
-		struct hash_node *node = hash_find(&keeper->open, reply.cookie);
-
-		if (node)
-			answer(keeper, container_of(node, struct open_request, node), reply);
+	while ((len = wire_receive_with(&keeper->wire, &reply, sizeof(reply), &fd)) > 0) {
+		take_reply(keeper, &reply, fd);
+		if (fd >= 0)
+			break;
 	}
 	if (len < 0) {
 		log_warn(keeper->log,
@@ -187,14 +218,15 @@ static uint64_t helper_cpu_ns(const struct keeper *keeper)
 static void wait_while_busy(struct keeper *keeper)
 {
 	struct pollfd ready = { .fd = keeper->wire.epoll, .events = POLLIN };
-	uint64_t start = now_ns(), last_progress = start, last_cpu = 0;
+	uint64_t start = now_ns(), last_progress = start, last_cpu = 0, last_len = 0;
 
 	for (exchange(keeper); keeper->open.count; exchange(keeper)) {
 		uint64_t now = now_ns(), cpu = helper_cpu_ns(keeper);
 
-		if (cpu != last_cpu)
+		if (cpu != last_cpu || keeper->replies.len != last_len)
 			last_progress = now;
 		last_cpu = cpu;
+		last_len = keeper->replies.len;
 		if (now - last_progress > FINISH_IDLE_NS || now - start > FINISH_TOTAL_NS)
 			break;
 		poll(&ready, 1, FINISH_POLL_MS);
@@ -215,9 +247,13 @@ void keeper_finish(struct keeper *keeper)
 
 void keeper_close(struct keeper *keeper)
 {
+	struct keeper_reply reply;
+
 	if (!keeper)
 		return;
 	give_up(keeper, 0);
+	while (keeper_next(keeper, &reply))
+		close_fd(&reply.table.fd);
 	keeper_kill(&keeper->child);
 	wire_close(&keeper->wire);
 	hash_release(&keeper->open);

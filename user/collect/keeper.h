@@ -135,7 +135,7 @@ enum keeper_table_status {
 
 struct keeper_table {
 	enum keeper_table_status status;
-	/* If ready, a sealed memfd that holds a valid table. Whoever takes the reply closes it. */
+	/* A sealed memfd with a valid table, or -1. Whoever takes the reply closes it. */
 	int fd;
 	/* In bytes. */
 	uint64_t size;

@@ -126,6 +126,7 @@ static bool consider(const struct search *search, int found, enum route route)
 		return false;
 	job->fd = take_fd(&fd);
 	job->size = facts.inode.size;
+	job->mtime_ns = facts.inode.mtime_ns;
 	return true;
 }
 
@@ -203,7 +204,7 @@ void job_hold_file(struct job *job)
 		try_path(&search, AT_FDCWD, "/");
 	/* With an id we go on even so, for the cache may have the file already. */
 	if (job->id_status != KEEPER_ID_FOUND && !job->request.id.size)
-		job_end(job, job->request.id_only ? KEEPER_SKIPPED : outcome_without_file(job));
+		job_settle(job, job->request.id_only ? KEEPER_SKIPPED : outcome_without_file(job));
 }
 
 /* perf would take such a file for vmlinux, and name the kernel's functions by it. */

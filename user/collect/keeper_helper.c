@@ -9,8 +9,8 @@
 #include "collect/keeper_lanes.h"
 #include "collect/keeper_wire.h"
 
-/* The standard ones, the socket, epoll, the parent, the pipe's ends and the cache. */
-#define OWN_FDS 9
+/* The standard ones, the socket, epoll, the parent, the pipe's ends, the cache and its tables. */
+#define OWN_FDS 10
 #define MAX_FDS 8192
 #define PERF_MAP_BUDGET (1ULL << 30)
 
@@ -44,6 +44,34 @@ static int reply_id(struct helper *helper, const struct job *job)
 	};
 
 	return wire_send(&helper->wire, &reply, sizeof(reply));
+}
+
+static int reply_table(struct helper *helper, struct job *job)
+{
+	struct keeper_reply reply = {
+		.cookie = job->request.cookie,
+		.stage = KEEPER_STAGE_TABLE,
+		.table = job->table,
+		.err = job->table.status == KEEPER_TABLE_ERROR ? job->table_err : 0,
+	};
+
+	return wire_send_with(&helper->wire, &reply, sizeof(reply), take_fd(&job->table.fd));
+}
+
+/* Sends what the step that has ended has found. */
+static int report(struct helper *helper, struct job *job)
+{
+	int err = 0;
+
+	if (keeper_replies_with_id(job->request.kind) && !job->id_sent) {
+		job->id_sent = true;
+		err = reply_id(helper, job);
+	}
+	if (!err && job->request.want_table && job->state != JOB_NEEDS_TABLE && !job->table_sent) {
+		job->table_sent = true;
+		err = reply_table(helper, job);
+	}
+	return err;
 }
 
 static int retire(struct helper *helper, struct job *job)
@@ -84,14 +112,11 @@ static int unpark(struct helper *helper, struct job *job)
 
 static int advance(struct helper *helper, struct job *job)
 {
-	lanes_step_ended(&helper->lanes, job);
-	if (keeper_replies_with_id(job->request.kind) && !job->id_sent) {
-		int err = reply_id(helper, job);
+	int err = report(helper, job);
 
-		if (err)
-			return err;
-		job->id_sent = true;
-	}
+	lanes_step_ended(&helper->lanes, job);
+	if (err)
+		return err;
 	if (job->state == JOB_DONE)
 		return retire(helper, job);
 	if (job->wait_fd >= 0 && !helper->finishing)
@@ -147,8 +172,9 @@ static int serve(struct helper *helper)
 	while (!err) {
 		/* One at a time, for handling one event may free the job behind another. */
 		struct epoll_event event;
+		int timeout = lanes_run(&helper->lanes, helper->wire.backlog_fds);
 
-		if (epoll_wait(helper->wire.epoll, &event, 1, lanes_run(&helper->lanes)) <= 0)
+		if (epoll_wait(helper->wire.epoll, &event, 1, timeout) <= 0)
 			continue;
 		if (!event.data.ptr)
 			err = serve_socket(helper);
@@ -195,7 +221,7 @@ int keeper_helper_run(int socket, int parent, const struct keeper_opts *opts)
 	helper->parent = parent;
 	helper->ended_steps = steps[0];
 
-	err = wire_open(&helper->wire, socket);
+	err = wire_open(&helper->wire, socket) ?: siphash_random_key(&helper->context.table_key);
 	if (!err)
 		err = watch(helper, parent, &helper->parent);
 	if (!err)

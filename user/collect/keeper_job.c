@@ -29,25 +29,36 @@ struct job *job_new(struct job_context *context, const struct keeper_request *re
 		.fd = -1,
 		.dir_fd = -1,
 		.wait_fd = -1,
+		.table.fd = -1,
 	};
 	job->request.path = memcpy(job->path, request->path, path_size);
 	job->request.id_only |= !context->cache_dir && request->kind != KEEPER_JIT;
 	return job;
 }
 
+static void hold(struct job *job)
+{
+	job->state = job->request.want_table ? JOB_NEEDS_TABLE : JOB_HELD;
+	if (steps[job->request.kind].hold)
+		steps[job->request.kind].hold(job);
+	if (job->state != JOB_DONE && !job->settled && job->request.id_only)
+		job_settle(job, KEEPER_SKIPPED);
+}
+
 void job_step(struct job *job)
 {
-	enum keeper_kind kind = job->request.kind;
-
-	if (job->state == JOB_HELD) {
-		steps[kind].keep(job);
-		return;
+	if (job->state == JOB_NEW) {
+		hold(job);
+	} else if (job->state == JOB_NEEDS_TABLE) {
+		job_make_table(job);
+		job->state = JOB_HELD;
+	} else {
+		job_save_table(job);
+		if (!job->settled)
+			steps[job->request.kind].keep(job);
 	}
-	job->state = JOB_HELD;
-	if (steps[kind].hold)
-		steps[kind].hold(job);
-	if (job->state == JOB_HELD && job->request.id_only)
-		job_end(job, KEEPER_SKIPPED);
+	if (job->state == JOB_HELD && job->settled && !job->unsaved_table.len)
+		job_end(job, job->outcome);
 }
 
 unsigned int job_held_fds(const struct job *job)
@@ -61,14 +72,22 @@ void job_end(struct job *job, enum keeper_outcome outcome)
 	close_fd(&job->fd);
 	close_fd(&job->dir_fd);
 	close_fd(&job->wait_fd);
+	job_drop_unsaved_table(job);
 	job->outcome = outcome;
 	job->state = JOB_DONE;
+}
+
+void job_settle(struct job *job, enum keeper_outcome outcome)
+{
+	job->outcome = outcome;
+	job->settled = true;
 }
 
 void job_abort(struct job *job, int err)
 {
 	job->id_status = KEEPER_ID_ERROR;
-	job->err = err;
+	job->table.status = KEEPER_TABLE_ERROR;
+	job->err = job->table_err = err;
 	job_end(job, KEEPER_ERROR);
 }
 
@@ -122,17 +141,24 @@ void job_set_id_status(struct job *job, int err)
 		job->err = err;
 }
 
-struct store *job_store(struct job *job)
+int job_context_store(struct job_context *context, struct store **store)
 {
-	struct job_context *context = job->context;
 	int err = 0;
 
 	pthread_mutex_lock(&context->store_lock);
 	if (!context->store)
 		err = store_open(&context->store, context->cache_dir, context->budget);
+	*store = context->store;
 	pthread_mutex_unlock(&context->store_lock);
-	if (!err)
-		return context->store;
-	job_end_stored(job, err);
-	return NULL;
+	return err;
+}
+
+struct store *job_store(struct job *job)
+{
+	struct store *store;
+	int err = job_context_store(job->context, &store);
+
+	if (err)
+		job_end_stored(job, err);
+	return store;
 }

@@ -24,12 +24,14 @@ struct lane {
 
 static uint64_t lane_key(const struct job *job)
 {
-	/* 0 for the first step, 1 for a copy of under 1 MiB, and one more for each factor of 8. */
-	uint64_t class = job->state == JOB_HELD;
+	/* The table of a file that is gone may come from its copy. */
+	uint64_t size = job->state == JOB_NEEDS_TABLE ? job->request.inode.size : job->size;
+	/* 0 for under 1 MiB, and one more for each factor of 8. */
+	uint64_t class = 0;
 
-	for (uint64_t size = job->size >> 20; size; size >>= 3)
+	for (size >>= 20; size; size >>= 3)
 		class += 1;
-	return (class << 8 | job->request.kind) << 32 | job->request.inode.dev;
+	return (class << 16 | job->state << 8 | job->request.kind) << 32 | job->request.inode.dev;
 }
 
 int lanes_add(struct lanes *lanes, struct job *job)
@@ -111,13 +113,13 @@ static bool start_head(struct lanes *lanes, struct lane *lane)
 static bool has_resources(const struct lanes *lanes, const struct lane *lane)
 {
 	unsigned int max_width = min_u64(lanes->max_fds / JOB_STEP_FDS / 3 ?: 1, LANE_MAX_WIDTH);
-	/* A first step leaves room for a second, for only those give descriptors back. */
+	/* A first step leaves room for a later one, for only those give descriptors back. */
 	unsigned int needed = lane->head->state == JOB_NEW ?
 				      2 * JOB_STEP_FDS :
 				      JOB_STEP_FDS - job_held_fds(lane->head);
 
 	return lane->running < max_width && lanes->running < MAX_THREADS &&
-	       lanes->used_fds + needed <= lanes->max_fds;
+	       lanes->used_fds + lanes->unsent_fds + needed <= lanes->max_fds;
 }
 
 /* Returns whether the lane will widen if nothing happens for a while. */
@@ -133,10 +135,11 @@ static bool run_lane(struct lanes *lanes, struct lane *lane)
 	return false;
 }
 
-int lanes_run(struct lanes *lanes)
+int lanes_run(struct lanes *lanes, unsigned int unsent_fds)
 {
 	bool will_widen = false;
 
+	lanes->unsent_fds = unsent_fds;
 	for (struct lane **link = &lanes->first, *lane; (lane = *link);) {
 		will_widen |= run_lane(lanes, lane);
 		if (lane->head || lane->running) {

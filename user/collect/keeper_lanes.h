@@ -18,13 +18,17 @@ struct lanes {
 	unsigned int max_fds;
 	unsigned int used_fds;
 	unsigned int parked_fds;
+	unsigned int unsent_fds;
 	unsigned int running;
 };
 
 /* Queues the next step of @job. */
 int lanes_add(struct lanes *lanes, struct job *job);
-/* Starts what may start. Returns the milliseconds until it should be called again, or -1. */
-int lanes_run(struct lanes *lanes);
+/*
+ * Starts what may start. @unsent_fds are those of tables that the caller has not yet taken.
+ * Returns the milliseconds until it should be called again, or -1.
+ */
+int lanes_run(struct lanes *lanes, unsigned int unsent_fds);
 /* For a job that came out of the pipe. */
 void lanes_step_ended(struct lanes *lanes, struct job *job);
 /* Accounts for a job that waits outside the lanes. Refuses if too many descriptors are in use. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* The jobs that keep a vdso. Its image waits for the second step in a memfd. */
+/* The jobs that keep a vdso. Its image waits for the later steps in a memfd. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -167,7 +167,7 @@ void job_hold_vdso(struct job *job)
 
 	if (err == -ESRCH) {
 		job->id_status = KEEPER_ID_GONE;
-		job_end(job, KEEPER_GONE);
+		job_settle(job, KEEPER_GONE);
 		return;
 	}
 	if (!err) {
@@ -176,7 +176,7 @@ void job_hold_vdso(struct job *job)
 	}
 	job_set_id_status(job, err ?: elf_id_from_memory(image.data, image.len, &job->id));
 	if (job->id_status != KEEPER_ID_FOUND)
-		job_end(job, job->id_status == KEEPER_ID_ERROR ? KEEPER_ERROR : KEEPER_SKIPPED);
+		job_settle(job, job->id_status == KEEPER_ID_ERROR ? KEEPER_ERROR : KEEPER_SKIPPED);
 }
 
 void job_keep_vdso(struct job *job)

@@ -6,6 +6,52 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+struct queued {
+	uint32_t len;
+	int fd;
+};
+
+union fd_message {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(sizeof(int))];
+};
+
+static struct queued first_queued(const struct wire *wire)
+{
+	struct queued queued;
+
+	memcpy(&queued, wire->backlog.data + wire->backlog_sent, sizeof(queued));
+	return queued;
+}
+
+static void drop_first_queued(struct wire *wire)
+{
+	struct queued queued = first_queued(wire);
+
+	wire->backlog_fds -= queued.fd >= 0;
+	close_fd(&queued.fd);
+	wire->backlog_sent += sizeof(queued) + queued.len;
+}
+
+static bool send_first_queued(struct wire *wire)
+{
+	struct queued queued = first_queued(wire);
+	struct iovec packet = { wire->backlog.data + wire->backlog_sent + sizeof(queued),
+				queued.len };
+	struct msghdr message = { .msg_iov = &packet, .msg_iovlen = 1 };
+	union fd_message control = {};
+
+	if (queued.fd >= 0) {
+		control.header.cmsg_len = CMSG_LEN(sizeof(int));
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&control.header), &queued.fd, sizeof(int));
+		message.msg_control = &control;
+		message.msg_controllen = sizeof(control);
+	}
+	return sendmsg(wire->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
 int wire_open(struct wire *wire, int socket)
 {
 	struct epoll_event event = { .events = EPOLLIN };
@@ -21,6 +67,8 @@ void wire_hang_up(struct wire *wire)
 	if (wire->socket >= 0)
 		epoll_ctl(wire->epoll, EPOLL_CTL_DEL, wire->socket, NULL);
 	close_fd(&wire->socket);
+	while (wire->backlog_sent < wire->backlog.len)
+		drop_first_queued(wire);
 	buf_release(&wire->backlog);
 	wire->backlog_sent = 0;
 }
@@ -44,15 +92,8 @@ void wire_flush(struct wire *wire)
 {
 	struct buf *backlog = &wire->backlog;
 
-	while (wire->backlog_sent < backlog->len) {
-		const char *next = backlog->data + wire->backlog_sent;
-		uint32_t len;
-
-		memcpy(&len, next, sizeof(len));
-		if (send(wire->socket, next + sizeof(len), len, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
-			break;
-		wire->backlog_sent += sizeof(len) + len;
-	}
+	while (wire->backlog_sent < backlog->len && send_first_queued(wire))
+		drop_first_queued(wire);
 	if (wire->backlog_sent > backlog->len / 2) {
 		backlog->len -= wire->backlog_sent;
 		memmove(backlog->data, backlog->data + wire->backlog_sent, backlog->len);
@@ -61,22 +102,48 @@ void wire_flush(struct wire *wire)
 	watch_output(wire, backlog->len);
 }
 
-int wire_send(struct wire *wire, const void *packet, uint32_t len)
+int wire_send_with(struct wire *wire, const void *packet, uint32_t len, int fd)
 {
-	char *slot = buf_extend(&wire->backlog, sizeof(len) + len);
+	struct queued queued = { len, fd };
+	char *slot = buf_extend(&wire->backlog, sizeof(queued) + len);
 
-	if (!slot)
+	if (!slot) {
+		close_fd(&fd);
 		return -ENOMEM;
-	memcpy(mempcpy(slot, &len, sizeof(len)), packet, len);
+	}
+	memcpy(mempcpy(slot, &queued, sizeof(queued)), packet, len);
+	wire->backlog_fds += fd >= 0;
 	wire_flush(wire);
 	return 0;
 }
 
+int wire_send(struct wire *wire, const void *packet, uint32_t len)
+{
+	return wire_send_with(wire, packet, len, -1);
+}
+
+int wire_receive_with(struct wire *wire, void *packet, size_t size, int *fd)
+{
+	union fd_message control;
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ packet, size },
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = CMSG_LEN(sizeof(*fd)),
+	};
+	ssize_t len = recvmsg(wire->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+
+	*fd = -1;
+	if (len <= 0)
+		return len < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -EPIPE;
+	if (CMSG_FIRSTHDR(&message))
+		memcpy(fd, CMSG_DATA(&control.header), sizeof(*fd));
+	return len;
+}
+
 int wire_receive(struct wire *wire, void *packet, size_t size)
 {
-	ssize_t len = recv(wire->socket, packet, size, MSG_DONTWAIT);
+	auto_close int unwanted = -1;
 
-	if (len < 0 && (errno == EAGAIN || errno == EINTR))
-		return 0;
-	return len > 0 ? len : -EPIPE;
+	return wire_receive_with(wire, packet, size, &unwanted);
 }

@@ -20,9 +20,10 @@ struct wire {
 	/* Watches @socket, and reports it with a NULL pointer. */
 	int epoll;
 	bool watching_output;
-	/* Packets that did not fit, each after its 32-bit length. */
+	/* Packets that did not fit, each after its length and its descriptor. */
 	struct buf backlog;
 	size_t backlog_sent;
+	unsigned int backlog_fds;
 };
 
 /* Takes over @socket, even if it fails. */
@@ -33,9 +34,13 @@ void wire_close(struct wire *wire);
 
 /* Fails only for lack of memory: a peer that is gone shows in wire_receive(). */
 int wire_send(struct wire *wire, const void *packet, uint32_t len);
+/* The same, with a descriptor or -1. Takes over @fd, even if it fails. */
+int wire_send_with(struct wire *wire, const void *packet, uint32_t len, int fd);
 void wire_flush(struct wire *wire);
 /* Returns the packet's length, 0 if none is waiting, or -EPIPE. */
 int wire_receive(struct wire *wire, void *packet, size_t size);
+/* The same. Sets @fd to what came with the packet, or to -1 if nothing did or it found no room. */
+int wire_receive_with(struct wire *wire, void *packet, size_t size, int *fd);
 
 static inline bool keeper_replies_with_id(enum keeper_kind kind)
 {

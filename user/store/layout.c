@@ -64,6 +64,11 @@ int layout_open_root(const char *path)
 	return fd < 0 ? -errno : fd;
 }
 
+int layout_make_tables(int root)
+{
+	return enter_dir(root, LAYOUT_TABLES);
+}
+
 static bool is_hex_id(const char *name)
 {
 	struct build_id id;

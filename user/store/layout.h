@@ -10,6 +10,8 @@
 #define LAYOUT_LINKS ".build-id"
 /* Stands in for a path that the cache cannot hold, or that would pose as one of its own. */
 #define LAYOUT_OTHER "[other]"
+/* Unwind tables. perf looks only where a link or a mapping's path leads, so never here. */
+#define LAYOUT_TABLES "[unwind]"
 
 /* Files in an entry. */
 #define LAYOUT_ELF "elf"
@@ -27,5 +29,7 @@ int layout_open_root(const char *path);
 int layout_find_entry(int root, const struct build_id *id);
 /* As layout_find_entry(), but a missing entry is made under @path, and a stale link repaired. */
 int layout_make_entry(int root, const struct build_id *id, const char *path);
+/* Opens the directory of the tables, making it if need be. */
+int layout_make_tables(int root);
 /* Opens the directory ROOT/@path/ID itself, making it if need be, wherever the link points. */
 int layout_make_dir(int root, const struct build_id *id, const char *path);
