@@ -153,6 +153,7 @@ struct bidcollect_stats {
 	/* Unless BIDCOLLECT_FRAME_POINTERS is set. */
 	uint64_t user_stacks;
 	uint64_t complete_stacks; /* those that reached their thread's root */
+	uint64_t stacks_by_loader; /* those that BPF had no table to finish */
 	uint64_t unwind_table_bytes;
 };
 

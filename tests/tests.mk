@@ -75,7 +75,7 @@ run-fuzzers: $(FUZZERS)
 	done
 
 bench:
-	$(Q)scripts/setup libs build test
+	$(Q)scripts/setup libs build test bench
 	$(Q)+$(SUBMAKE) run-benchmarks
 
 run-benchmarks: $(O)/bidcollect $(BENCHMARKS)

@@ -165,19 +165,24 @@ static complaint set_max_stack(struct bidcollect_opts *opts, const char *value)
 	return set_u32(&opts->max_stack, value, MAX_STACK, "expected from 1 to 512 frames");
 }
 
-static complaint set_call_graph(struct record_args *args, const char *mode)
-{
-	args->callchains = true;
-	args->opts.flags |= BIDCOLLECT_FRAME_POINTERS;
-	if (!strncmp(mode, "fp,", strlen("fp,")))
-		return set_max_stack(&args->opts, mode + strlen("fp,"));
-	return strcmp(mode, "fp") ? "this mode is not supported; fp is" : NULL;
-}
-
 static complaint set_size(uint64_t *field, const char *value)
 {
 	return parse_size(value, field) && *field ? NULL :
 						    "expected a size such as 500K, 64M or 2G";
+}
+
+static complaint set_call_graph(struct record_args *args, const char *mode)
+{
+	args->callchains = true;
+	args->opts.flags &= ~BIDCOLLECT_FRAME_POINTERS;
+	/* perf's size is that of a copy of the stack, which we do not make. */
+	if (!strcmp(mode, "dwarf") || !strncmp(mode, "dwarf,", strlen("dwarf,")))
+		return mode[strlen("dwarf")] ? set_size(&(uint64_t){ 0 }, mode + strlen("dwarf,")) :
+					       NULL;
+	args->opts.flags |= BIDCOLLECT_FRAME_POINTERS;
+	if (!strncmp(mode, "fp,", strlen("fp,")))
+		return set_max_stack(&args->opts, mode + strlen("fp,"));
+	return strcmp(mode, "fp") ? "this mode is not supported; dwarf and fp are" : NULL;
 }
 
 static complaint set_ring_size(struct bidcollect_opts *opts, const char *value)
@@ -238,6 +243,8 @@ static complaint set_value(struct record_args *args, int key, const char *value)
 			       "expected a level from 1 to 22");
 	case FLAG_MAX_SIZE:
 		return set_size(&opts->max_size, value);
+	case FLAG_UNWIND_BUDGET:
+		return set_size(&opts->unwind_budget, value);
 	case FLAG_CACHE_BUDGET:
 		return set_size(&opts->cache_budget, value);
 	case 'k':
@@ -422,7 +429,6 @@ int record_args_parse(struct record_args *args, struct printer *printer, int arg
 		.log = print_library_message,
 		.log_ctx = printer,
 		.output_path = "perf.data",
-		.flags = BIDCOLLECT_FRAME_POINTERS,
 	};
 	status = parse_flags(args, printer, argc, argv);
 	if (status != RECORD_ARGS_OK)

@@ -22,6 +22,7 @@ enum record_flag {
 	FLAG_MAX_SIZE,
 	FLAG_MAX_STACK,
 	FLAG_NO_BPF_EVENT,
+	FLAG_UNWIND_BUDGET,
 	FLAG_USER_CALLCHAINS,
 	FLAG_VERSION,
 	FLAG_ALWAYS_ON, /* asks for what we do anyway */

@@ -357,6 +357,7 @@ int bidcollect_session_stats(const struct bidcollect_session *session, struct bi
 		.ids_from_loader = ids[ID_FROM_LOADER],
 		.ids_missing = ids[ID_MISSING],
 		.complete_stacks = session->stream.stack_ends[BIDCOLLECT_STACK_ROOT],
+		.stacks_by_loader = session->stream.nr_walks,
 		.unwind_table_bytes = session->tables ? tables_bytes(session->tables) : 0,
 	};
 

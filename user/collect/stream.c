@@ -198,6 +198,7 @@ static int pass_walk(struct stream *stream, struct walk *walk)
 {
 	int err = pass_sample(stream, walk->record, walk);
 
+	stream->nr_walks++;
 	walk_free(&stream->walks, walk);
 	return err;
 }

@@ -23,6 +23,7 @@ struct stream {
 	uint64_t *reported_lost; /* by CPU and event */
 	struct walks walks;
 	uint64_t stack_ends[NR_STACK_ENDS]; /* how many user stacks ended in each way */
+	uint64_t nr_walks;
 	bool may_wait;
 };
 

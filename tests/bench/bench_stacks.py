@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""How complete the stacks of stock programs are, from an empty cache, and whether they are perf's.
+
+It runs in PID and mount namespaces of its own.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bench_record import BIDCOLLECT, TOP, find_perf
+
+PYTHON = "/usr/bin/python3"
+SCRIPT = "import json; [json.loads(json.dumps({'n': list(range(300))})) for _ in range(30000)]"
+QUERIES = ("create table t as with recursive n(i) as (select 1 union all select i + 1 from n "
+           "where i < 1000000) select i, hex(randomblob(8)) s from n; create index x on t(s); "
+           "select count(*) from t a join t b on a.s = b.s;")
+TIMED = {
+    "python3": [PYTHON, "-c", SCRIPT],
+    "gcc, a build of short processes": [
+        "sh", "-c", f"for f in {TOP}/user/base/*.c {TOP}/user/perfdata/*.c; do "
+                    f"gcc -O2 -D_GNU_SOURCE -DBIDCOLLECT_VERSION='\"\"' -I{TOP}/user -c $f; done"],
+    "xz, two threads": ["sh", "-c", "xz -T2 --block-size=1M <input >/dev/null"],
+    "sqlite3": ["sqlite3", "database", QUERIES],
+    "clang, with libLLVM": ["clang", "-O2", "-D_GNU_SOURCE", f"-I{TOP}/user", "-c",
+                            *map(str, TOP.glob("user/base/*.c"))],
+}
+# With one process and no address randomization, these make the same calls from the same places.
+DETERMINISTIC = {
+    "python3": ("openat", [PYTHON, "-S", "-B", "-c", "import argparse, decimal, json"]),
+    "sort": ("write", ["sort", "--parallel=1", "-o", "/dev/null", "/etc/services"]),
+    "perl": ("openat", ["perl", "-e", "use POSIX; use File::Temp;"]),
+    "sqlite3": ("pwrite64", ["sqlite3", "database", "create table t(a); insert into t values(1)"]),
+}
+
+
+def run(*command):
+    shutil.rmtree(".debug", ignore_errors=True)
+    Path("database").unlink(missing_ok=True)
+    return subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                          text=True).stderr
+
+
+def completeness(title, command):
+    log = run(BIDCOLLECT, "-g", "-o", "ours.data", *command)
+    samples, lost = map(int, re.search(r"(\d+) samples, (\d+) lost", log).groups())
+    share, ends = re.search(r"([\d.]+)% complete(.*)", log).groups()
+    size = Path("ours.data").stat().st_size / samples
+    print(f"{title:32} {samples:8} {lost:5} {share:>8}% {size:13.0f}{ends}", flush=True)
+    return float(share) >= 99 and size < 400 and not lost
+
+
+def user_stacks(perf, path):
+    """For each sample, its user frames as (binary, offset)."""
+    script = subprocess.check_output([perf, "script", "-i", path, "--no-inline", "-F", "ip,dso"],
+                                     text=True, stderr=subprocess.DEVNULL)
+    return [[(dso, int(ip, 16)) for ip, dso in re.findall(r"([0-9a-f]+) \((.*)\)", sample)]
+            for sample in script.strip().split("\n\n")]
+
+
+def agreement(perf, title, call, command):
+    options = ["-e", f"syscalls:sys_enter_{call}", "-m", "32M"]
+    run("setarch", "-R", perf, "record", *options, "--no-bpf-event", "-o", "perf.data",
+        "--call-graph", "dwarf,65528", *command)
+    theirs = user_stacks(perf, "perf.data")
+    run("setarch", "-R", BIDCOLLECT, *options, "-g", "-o", "ours.data", *command)
+    # perf's unwinder prints return addresses less one.
+    ours = [stack[:1] + [(dso, ip - 1) for dso, ip in stack[1:]]
+            for stack in user_stacks(perf, "ours.data")]
+    equal = sum(a == b for a, b in zip(ours, theirs))
+    # It ends a stack that it cannot follow with an unknown frame.
+    further = sum(a != b and b[-1][0] == "[unknown]" and a[:len(b) - 1] == b[:-1]
+                  for a, b in zip(ours, theirs))
+    print(f"{title + ', ' + call:32} {len(ours):8} {len(theirs):8} {equal:8} {further:8}"
+          f" {sum(map(len, ours)):8}", flush=True)
+    return equal + further == len(ours) == len(theirs)
+
+
+def main():
+    if os.getpid() != 1:
+        os.execvp("unshare", ["unshare", "-pf", "--mount-proc", "--kill-child", sys.executable,
+                              *sys.argv])
+    perf = find_perf()
+    with tempfile.TemporaryDirectory() as home:
+        os.chdir(home)
+        os.environ.update(HOME=home, DEBUGINFOD_URLS="", PERL_HASH_SEED="1", PYTHONHASHSEED="1")
+        shutil.copy(PYTHON, "input")
+        print(f"{'at 4000 Hz':32}  samples  lost  complete  bytes/sample")
+        met = [completeness(title, command) for title, command in TIMED.items()]
+        print(f"{'against dwarf,65528':32}     ours   perf's    equal  further   frames")
+        met += [agreement(perf, title, *job) for title, job in DETERMINISTIC.items()]
+    return not all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Complete user stacks without frame pointers, against libgcc's unwinder in the workload itself."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from harness.lab import Lab
+
+OPTIMIZED = ["-O2", "-fomit-frame-pointer", "-fno-builtin", "-rdynamic", "-static-libgcc"]
+CASES = ["plain", "deep", "callback", "dynamic", "realigned", "large", "handler", "thread", "lazy"]
+PROBE = "-g -e syscalls:sys_enter_getppid"
+
+
+def build(lab, name="stacks", *flags):
+    lab.build("lazy", *OPTIMIZED, "-shared", "-fPIC", "-Wl,-z,lazy", source="lazy", path="lazy.so")
+    return lab.build(name, *OPTIMIZED, *flags, source="stacks")
+
+
+def expected(lab, path):
+    """What the workload printed: for each probe, its thread's name and its callers."""
+    lines = map(str.split, lab.read(path).splitlines())
+    return [(name, [int(word, 16) for word in words]) for name, *words in lines]
+
+
+def found(samples):
+    """The same from samples, whose first two frames are getppid() and probe()."""
+    return [(s.comm, [frame.address for frame in s.user_frames[2:]]) for s in samples]
+
+
+def by_loader(recording):
+    return recording.summary.numbers(r"stacks finished by the loader: (\d+)")[0]
+
+
+def completeness(recording):
+    return re.search(r"user stacks: \d+, (.*)", recording.log)[1]
+
+
+@pytest.fixture(scope="module")
+def job(machine):
+    """Each case once while no table is loaded, and then, in a new process, many times."""
+    lab = Lab(machine, "stacks")
+    build(lab)
+    cases = " ".join(CASES)
+    recording = lab.record(f"""
+        start -a {PROBE} --max-stack 512
+        kill -STOP $RECORDER
+        ./stacks 1 {cases} >cold
+        kill -CONT $RECORDER
+        # Once a sample is in the file, its tables have been loaded.
+        eventually sh -c '[ $(grep -ac lazy.so perf.data) -gt 0 ]'
+        sleep 0.3
+        kill -STOP $RECORDER
+        ./stacks 5 {cases} >warm
+        kill -CONT $RECORDER
+        stop
+    """)
+    samples = [sample for sample in recording.samples if sample.comm in CASES]
+    return SimpleNamespace(lab=lab, recording=recording, cold=found(samples[:len(CASES)]),
+                           warm=found(samples[len(CASES):]))
+
+
+@pytest.mark.parametrize("state", ["cold", "warm"])
+@pytest.mark.parametrize("case", CASES)
+def test_frames_equal_those_of_libgcc(job, case, state):
+    wanted = [stack for stack in expected(job.lab, state) if stack[0] == case]
+    assert wanted and [stack for stack in getattr(job, state) if stack[0] == case] == wanted
+
+
+def test_only_cold_stacks_need_the_loader(job):
+    others = len(job.recording.samples) - len(job.cold) - len(job.warm)
+    assert len(CASES) <= by_loader(job.recording) <= len(CASES) + others
+    assert completeness(job.recording) == "100.0% complete"
+    job.recording.assert_sound()
+
+
+def test_file_holds_no_stack_memory(job):
+    stack_dump = 1 << 13
+    assert not job.recording.sample_type & stack_dump
+    assert len(job.recording.data) < 150000  # one snapshot of `large` is more
+
+
+def test_depth_is_limited_to_127(lab):
+    build(lab)
+    recording = lab.record(f"record {PROBE} ./stacks 1 deep >printed")
+    (name, callers), = expected(lab, "printed")
+    assert found(recording.samples) == [(name, callers[:125])]
+    assert completeness(recording) == "0.0% complete; ended: 1 at the depth limit"
+
+
+@pytest.mark.parametrize("flags", ["-Wl,--build-id=none", "-no-pie", "-static", "-s"])
+def test_other_kinds_of_program(lab, flags):
+    build(lab, "stacks", flags, "-Wl,--no-fatal-warnings", "-w")
+    recording = lab.record(f"sleep 0.1; record {PROBE} ./stacks 1 plain >printed")
+    assert found(recording.samples) == expected(lab, "printed")
+
+
+def test_debug_frame_serves_without_eh_frame(lab):
+    build(lab, "stacks", "-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    recording = lab.record(f"record {PROBE} ./stacks 1 plain")
+    symbols = recording.samples[0].symbols
+    assert sum(symbol.startswith("descend") for symbol in symbols) == 21
+    assert symbols[-1] == "_start"
+
+
+def test_jit_code_is_crossed_by_its_frame_pointer(lab):
+    # arm64 can recover its stack pointer above such code only in a function with a frame record.
+    build(lab, "stacks", *["-fno-omit-frame-pointer"] * (lab.machine.arch == "arm64"))
+    recording = lab.record(f"record {PROBE} ./stacks 1 jit")
+    frames = recording.samples[0].user_frames
+    assert frames[2].mapping.path == "//anon"
+    assert [frames[3].symbol, frames[4].symbol, frames[-1].symbol] == ["jit", "main", "_start"]
+
+
+def test_timer_samples_unwind_from_any_instruction(lab):
+    build(lab)
+    recording = lab.record("WORK=$((4 * WORK)) record --call-graph dwarf ./stacks 1 timed")
+    stacks = [[frame.symbol for frame in s.user_frames] for s in recording.of("timed")]
+    assert sum("little_calls" in stack for stack in stacks) > 20
+    for stack in filter(None, stacks):
+        assert stack[-1] == "_start", stack
+        assert "little_calls" not in stack or stack[-6:-3] == ["little_calls", "timed", "main"]
+    assert any(frame.mapping.path == "[vdso]" for s in recording.samples for frame in s.user_frames)
+
+
+def test_frame_pointers_alone_stop_early(lab):
+    build(lab)
+    recording = lab.record(f"record {PROBE} --call-graph fp ./stacks 1 plain")
+    assert len(recording.samples[0].user_frames) < 20
+    assert "user stacks" not in recording.log
+
+
+def test_samples_are_kept_when_snapshots_do_not_fit(lab):
+    build(lab)
+    recording = lab.record(f"""
+        start -a {PROBE} -m 16
+        kill -STOP $RECORDER
+        ./stacks 40 plain >/dev/null
+        kill -CONT $RECORDER
+        stop
+    """)
+    depths = [len(sample.user_frames) for sample in recording.of("plain")]
+    assert len(depths) == 40 and depths[0] > 20 and depths[-1] == 1
+    assert "at a table that came too late" in completeness(recording)
+    recording.assert_sound()
+
+
+def test_damaged_table_on_disk_is_rebuilt(lab):
+    build(lab)
+    lab.record(f"record {PROBE} ./stacks 1 plain")
+    tables = list(lab.file("home/.debug/[unwind]").glob("v*"))
+    sound = {path: path.read_bytes() for path in tables}
+    assert len(tables) >= 2
+    for path, content in sound.items():
+        half = len(content) // 2
+        path.write_bytes(content[:half] + bytes(byte ^ 0x10 for byte in content[half:]))
+    recording = lab.record(f"record {PROBE} ./stacks 1 plain >printed")
+    assert found(recording.samples) == expected(lab, "printed")
+    assert {path: path.read_bytes() for path in tables} == sound
+
+
+def test_idle_tables_make_room(lab):
+    """The budget holds the table of one static program, but not those of two."""
+    build(lab, "first", "-static", "-w")
+    build(lab, "second", "-static", "-w", "-O1")
+    lab.record(f"record {PROBE} ./first 1 plain")
+    one = lab.recording().summary.numbers(r"unwind tables: (\d+) bytes")[0]
+    recording = lab.record(f"""
+        start -a {PROBE} --unwind-budget {one * 3 // 2}
+        for program in first second first; do
+            ./$program 1 plain
+            sleep 1.6
+        done >printed
+        stop
+    """)
+    assert found(recording.of("plain")) == expected(lab, "printed")
+    assert recording.summary.numbers(r"unwind tables: (\d+) bytes")[0] <= one * 3 // 2
+
+
+def test_table_beyond_the_budget_ends_the_stack(lab):
+    build(lab)
+    recording = lab.record(f"record {PROBE} --unwind-budget 8K ./stacks 1 plain")
+    assert len(recording.samples[0].user_frames) == 1
+    assert "outgrow their budget" in recording.log
+    assert completeness(recording) == "0.0% complete; ended: 1 at a table that was not to be had"
