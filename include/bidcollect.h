@@ -10,10 +10,15 @@
  *	bidcollect_session_close(session);
  *
  * Functions return a negative errno on failure, after logging its cause. Nothing here prints,
- * exits or handles signals. One thread at a time may use a session.
+ * exits or handles signals. One thread at a time may use a session, and sessions share nothing.
+ *
+ * Callbacks run within these functions, on the caller's thread, and what they are given is valid
+ * until they return. They may call only the functions that take a const session. Paths and names
+ * come from the sampled processes, and may hold any bytes.
  *
  * Structs grow at their end. Each starts with @sz, which whoever allocates it sets to its size.
  * In options, zero means the default, and an option that this release does not know gives -E2BIG.
+ * Ignore flags that you do not know in what the library hands out.
  */
 #ifndef BIDCOLLECT_H
 #define BIDCOLLECT_H
@@ -26,6 +31,7 @@
 extern "C" {
 #endif
 
+/* Of the library that runs, such as "0.1.0". */
 const char *bidcollect_version(void);
 
 enum bidcollect_log_level {
@@ -35,7 +41,7 @@ enum bidcollect_log_level {
 	BIDCOLLECT_LOG_DEBUG,
 };
 
-/* @message is one line of printable UTF-8. Called only from within the functions below. */
+/* @message is one line of printable UTF-8. */
 typedef void bidcollect_log_fn(void *ctx, enum bidcollect_log_level level, const char *message);
 
 /* How changes to address spaces are noticed. */
@@ -59,6 +65,68 @@ struct bidcollect_event_opts {
 	const char *cgroup; /* only tasks under this one, named from the root of cgroup v2 */
 };
 
+/* Executable memory: of a process, or the kernel's image, a module or a BPF program. */
+struct bidcollect_mapping {
+	size_t sz;
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset; /* of @start in the file; 0 without one, and in the kernel */
+	/* As the process saw it, or "//anon", "[vdso]", "[kernel.kallsyms]", a module's name, ...
+	 */
+	const char *path;
+	const uint8_t *id;
+	size_t id_size; /* 0 if there is no id; longer ids are cut to 20 bytes, as in perf.data */
+	pid_t pid; /* -1 in the kernel */
+	uint32_t prot; /* PROT_* */
+};
+
+#define BIDCOLLECT_FRAME_KERNEL (1ULL << 0)
+
+struct bidcollect_frame {
+	size_t sz;
+	uint64_t flags;
+	uint64_t address; /* a return address, except in the first kernel and first user frame */
+	uint64_t offset; /* in the file; without one, and in the kernel, from the mapping's start */
+	const struct bidcollect_mapping *mapping; /* never NULL, but it may be "[unknown]" */
+};
+
+#define BIDCOLLECT_SAMPLE_COMPLETE (1ULL << 0) /* the user stack reaches its thread's root */
+
+struct bidcollect_sample {
+	size_t sz;
+	uint64_t flags;
+	uint64_t time; /* in ns, by the session's clock */
+	uint64_t period; /* how many events it stands for */
+	const char *event; /* its name */
+	uint32_t event_index; /* from 0, once globs are expanded */
+	uint32_t cpu;
+	pid_t pid; /* in our PID namespace, as is @tid */
+	pid_t tid;
+	uint64_t start_time; /* of the process: tells apart the users of one pid */
+	const char *comm; /* the thread's name */
+	uint64_t cgroup_id; /* with BIDCOLLECT_SAMPLE_CGROUPS; otherwise 0, and @cgroup is NULL */
+	const char *cgroup;
+	const struct bidcollect_frame *const *frames; /* at least one; the innermost first */
+	size_t nr_frames;
+	const void *raw; /* a tracepoint's record, or NULL */
+	size_t raw_size;
+};
+
+/* A file of a series, which has just appeared. */
+struct bidcollect_file {
+	size_t sz;
+	const char *path;
+	uint64_t size;
+	uint64_t samples_kept;
+	uint64_t samples_lost;
+};
+
+/* Samples come in the order of their time. */
+typedef void bidcollect_sample_fn(void *ctx, const struct bidcollect_sample *sample);
+/* Comes for a process's mapping before the first sample in it, and may come again. */
+typedef void bidcollect_mapping_fn(void *ctx, const struct bidcollect_mapping *mapping);
+typedef void bidcollect_file_fn(void *ctx, const struct bidcollect_file *file);
+
 /* Flags for bidcollect_opts. */
 #define BIDCOLLECT_KERNEL_CALLCHAINS (1ULL << 0)
 #define BIDCOLLECT_USER_CALLCHAINS (1ULL << 1)
@@ -74,10 +142,11 @@ struct bidcollect_event_opts {
 #define BIDCOLLECT_NO_ID_TABLE (1ULL << 11) /* ids only in MMAP2 records */
 #define BIDCOLLECT_TO_FD (1ULL << 12) /* write perf's pipe format to @output_fd */
 #define BIDCOLLECT_USE_CLOCK (1ULL << 13) /* times are by @clock, not CLOCK_MONOTONIC */
+#define BIDCOLLECT_SERIES (1ULL << 14) /* write files named @output_path.TIMESTAMP */
 
 #define BIDCOLLECT_FREQUENCY_MAX UINT64_MAX
 
-/* Only @log and @log_ctx are used after bidcollect_session_open() returns. */
+/* Only the callbacks and their contexts are used after bidcollect_session_open() returns. */
 struct bidcollect_opts {
 	size_t sz;
 	uint64_t flags;
@@ -98,7 +167,7 @@ struct bidcollect_opts {
 	size_t nr_pids;
 	const char *cpus; /* a list such as "0,2-3" */
 
-	/* Where to. With neither @output_path nor BIDCOLLECT_TO_FD, samples are only counted. */
+	/* Where to. With neither @output_path nor BIDCOLLECT_TO_FD, nothing is written. */
 	const char *output_path;
 	int output_fd;
 	int zstd_level;
@@ -112,6 +181,21 @@ struct bidcollect_opts {
 	uint32_t id_source; /* enum bidcollect_id_source */
 	int64_t clock; /* a clockid_t */
 	uint64_t unwind_budget; /* the most memory for unwind tables; 128 MiB by default */
+
+	/* With BIDCOLLECT_SERIES. Each file stands alone, and appears when it is complete. */
+	uint64_t switch_ms; /* begin a new file this often */
+	uint64_t switch_size; /* and when one has this many bytes */
+	uint64_t max_files; /* of those that this session wrote, remove all but the newest */
+	/*
+	 * In place of @cache_budget, the most bytes that the whole cache may hold. What is least
+	 * recently used makes room, unless the output or a file @output_path.* needs it.
+	 */
+	uint64_t cache_max_size;
+
+	bidcollect_sample_fn *on_sample;
+	bidcollect_mapping_fn *on_mapping;
+	bidcollect_file_fn *on_file;
+	void *ctx; /* for these three */
 };
 
 struct bidcollect_session;
@@ -131,12 +215,20 @@ int bidcollect_session_start(struct bidcollect_session *session);
 int bidcollect_session_poll(struct bidcollect_session *session, int timeout_ms);
 /* Readable when bidcollect_session_poll() has work. */
 int bidcollect_session_fd(const struct bidcollect_session *session);
-/* Ends sampling and completes the output. Call it after a failed poll too. */
+/* Completes the current file of a series, and begins the next. */
+int bidcollect_session_switch_output(struct bidcollect_session *session);
+/*
+ * Ends sampling, delivers what is left and completes the output. Waits for binaries that are being
+ * cached, 30 s at most. Call it after a failed poll too.
+ */
 int bidcollect_session_stop(struct bidcollect_session *session);
 /* Stops the session if it still runs. Accepts NULL. */
 void bidcollect_session_close(struct bidcollect_session *session);
 
-/* Once stopped, samples_kept + samples_lost == samples_taken. */
+/* The helper process, which the session reaps itself, or 0 once stopped. */
+pid_t bidcollect_session_helper(const struct bidcollect_session *session);
+
+/* For the whole session. Once stopped, samples_kept + samples_lost == samples_taken. */
 struct bidcollect_stats {
 	size_t sz;
 	uint64_t samples_taken;
@@ -155,6 +247,8 @@ struct bidcollect_stats {
 	uint64_t complete_stacks; /* those that reached their thread's root */
 	uint64_t stacks_by_loader; /* those that BPF had no table to finish */
 	uint64_t unwind_table_bytes;
+	uint64_t files_completed; /* of a series */
+	uint64_t binaries_not_cached;
 };
 
 int bidcollect_session_stats(const struct bidcollect_session *session,
@@ -168,7 +262,6 @@ int bidcollect_session_cut_stacks(const struct bidcollect_session *session, bidc
 
 #define BIDCOLLECT_BINARY_HIT (1ULL << 0) /* some frame passed through it */
 
-/* Valid during the callback. @path comes from the sampled process, and may hold any bytes. */
 struct bidcollect_binary {
 	size_t sz;
 	uint64_t flags;
@@ -183,7 +276,10 @@ struct bidcollect_binary {
 
 typedef int bidcollect_binary_fn(void *ctx, const struct bidcollect_binary *binary);
 
-/* Calls @fn for each binary in the recording. Stops at a result other than 0, and returns it. */
+/*
+ * Calls @fn for each binary in the recording. A long series forgets those with nothing wrong. Stops
+ * at a result other than 0, and returns it.
+ */
 int bidcollect_session_binaries(const struct bidcollect_session *session, bidcollect_binary_fn *fn,
 				void *ctx);
 

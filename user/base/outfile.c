@@ -14,6 +14,8 @@
 #include "base/buf.h"
 #include "base/clock.h"
 
+#define SUFFIX_SIZE 24
+
 struct outfile {
 	const struct logger *log;
 	int fd;
@@ -21,15 +23,18 @@ struct outfile {
 	bool stream;
 	char temp[32]; /* its name in @dir meanwhile, if it has one */
 	const char *base;
+	size_t stem_len; /* of @path without a suffix */
 	char path[];
 };
 
 static struct outfile *outfile_new(const char *path, const struct logger *log)
 {
-	struct outfile *file = malloc(sizeof(*file) + strlen(path) + 1);
+	struct outfile *file = malloc(sizeof(*file) + strlen(path) + SUFFIX_SIZE);
 
 	if (file) {
-		*file = (struct outfile){ .log = log, .fd = -1, .dir = -1 };
+		*file = (struct outfile){
+			.log = log, .fd = -1, .dir = -1, .stem_len = strlen(path)
+		};
 		memcpy(file->path, path, strlen(path) + 1);
 		file->base = basename(file->path);
 	}
@@ -152,6 +157,11 @@ bool outfile_is_stream(const struct outfile *file)
 	return file->stream;
 }
 
+bool outfile_is_published(const struct outfile *file)
+{
+	return !file->stream && file->dir < 0;
+}
+
 /* A descriptor that we were handed may be non-blocking. */
 static int write_waiting(int fd, const char *data, size_t len)
 {
@@ -183,6 +193,11 @@ int outfile_write(struct outfile *file, const void *data, size_t len)
 		TEMP_FAILURE_RETRY(sigtimedwait(&sigpipe, NULL, &(struct timespec){}));
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return err;
+}
+
+void outfile_set_suffix(struct outfile *file, const char *suffix)
+{
+	snprintf(file->path + file->stem_len, SUFFIX_SIZE, "%s", suffix);
 }
 
 static int move_aside(const struct outfile *file)

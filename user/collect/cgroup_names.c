@@ -14,7 +14,7 @@
 
 struct cgroup_name {
 	struct hash_node node;
-	bool announced;
+	uint64_t announced_in; /* the number of a file, or 0 */
 	char path[];
 };
 
@@ -42,7 +42,7 @@ int cgroup_names_open(struct cgroup_names *names, const struct logger *log)
 static void forget(struct cgroup_names *names, bool all)
 {
 	hash_for_each(&names->by_id, node) {
-		if (!all && !((struct cgroup_name *)node)->announced)
+		if (!all && !((struct cgroup_name *)node)->announced_in)
 			continue;
 		hash_remove(&names->by_id, node);
 		free(node);
@@ -99,14 +99,23 @@ int cgroup_names_learn(struct cgroup_names *names, uint64_t id)
 	return 0;
 }
 
+const char *cgroup_names_find(const struct cgroup_names *names, uint64_t id)
+{
+	const struct cgroup_name *name = (struct cgroup_name *)hash_find(&names->by_id, id);
+
+	if (names->root_fd < 0)
+		return NULL;
+	return name ? name->path : "[unknown]";
+}
+
 void cgroup_names_announce(struct cgroup_names *names, uint64_t id, struct output *output)
 {
 	struct cgroup_name *name = (struct cgroup_name *)hash_find(&names->by_id, id);
 	struct perfdata_origin origin;
 
-	if (!name || name->announced)
+	if (!name || name->announced_in == output->file_number)
 		return;
-	name->announced = true;
+	name->announced_in = output->file_number;
 	origin = output_origin(output, 0, 0, 0);
 	perfdata_encode_cgroup(&output->batch, &origin, id, name->path);
 }

@@ -15,6 +15,8 @@ int cgroup_names_open(struct cgroup_names *names, const struct logger *log);
 void cgroup_names_release(struct cgroup_names *names);
 /* Looks up the path of @id, which is possible only while the cgroup exists. */
 int cgroup_names_learn(struct cgroup_names *names, uint64_t id);
+/* NULL if samples have no cgroup. */
+const char *cgroup_names_find(const struct cgroup_names *names, uint64_t id);
 /* Makes readers know it. */
 void cgroup_names_announce(struct cgroup_names *names, uint64_t id, struct output *output);
 /* Forgets those that readers know, if there are many. */

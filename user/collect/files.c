@@ -25,6 +25,7 @@ struct files {
 	bool caching;
 	bool want_sightings;
 	size_t trim_at;
+	uint32_t generation; /* see struct keeper_request */
 	/* The start times of processes whose perf map has been asked for, by pid. */
 	uint64_t jit_processes[NR_JIT_PROCESSES];
 };
@@ -39,15 +40,14 @@ DEFINE_AUTO(struct files, files_close)
 int files_open(struct files **out, const struct files_opts *opts)
 {
 	auto_ptr(files_close) struct files *files = calloc(1, sizeof(*files));
-	struct keeper_opts keeper = { opts->cache_dir, opts->cache_budget, opts->log };
 	int err;
 
 	if (!files)
-		return log_errno(opts->log, -ENOMEM, "cannot start");
+		return log_errno(opts->keeper.log, -ENOMEM, "cannot start");
 	files->opts = *opts;
-	files->caching = opts->cache_dir;
+	files->caching = opts->keeper.cache_dir;
 	files->trim_at = MAX_UNUSED_FILES;
-	err = keeper_start(&files->keeper, &keeper);
+	err = keeper_start(&files->keeper, &opts->keeper);
 	if (!err)
 		*out = take_ptr(files);
 	return err;
@@ -158,6 +158,7 @@ static void ask_keeper(struct files *files, struct file *file)
 	if (file->asking || file->settled || !(needs_id(files, file) || needs_caching(files, file)))
 		return;
 	request = make_request(file);
+	request.generation = file->asked_in = files->generation;
 	err = keeper_submit(files->keeper, &request);
 	if (err && file->id.size)
 		ledger_note_caching(&files->ledger, file->path, &file->id, KEEPER_ERROR, err);
@@ -272,10 +273,27 @@ int files_keep_kernel_object(struct files *files, enum keeper_kind kind, const c
 	return 0;
 }
 
+/* A capped cache may have evicted what only earlier files needed, and must keep what this needs. */
+static void renew(struct files *files, struct file *file)
+{
+	if (file->asked_in >= file->recorded_in || !needs_caching(files, file))
+		return;
+	file->settled = false;
+	ask_keeper(files, file);
+}
+
+void files_begin_next(struct files *files)
+{
+	files->generation += files->opts.keeper.max_size > 0;
+	ledger_trim(&files->ledger);
+}
+
 void files_note_recorded(struct files *files, struct file *file, bool hit)
 {
 	uint8_t state = 1 | hit << 1 | !!file->id.size << 2;
 
+	file->recorded_in = files->generation;
+	renew(files, file);
 	if (file->in_ledger == state)
 		return;
 	file->in_ledger = state;
@@ -311,6 +329,7 @@ static void take_outcome(struct files *files, struct file *file, const struct ke
 	file->settled = !file->worth_retry && file->asked_to_cache == file->hit;
 	if (file->seen_since)
 		ask_keeper(files, file);
+	renew(files, file);
 	file_put(file);
 }
 
@@ -321,7 +340,8 @@ static void take_jit_outcome(const struct files *files, const struct keeper_repl
 	if (reply->outcome == KEEPER_CACHED || reply->outcome == KEEPER_SKIPPED ||
 	    reply->outcome == KEEPER_ALREADY_CACHED)
 		return;
-	log_at(files->opts.log, reply->outcome == KEEPER_GONE ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
+	log_at(files->opts.keeper.log,
+	       reply->outcome == KEEPER_GONE ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
 	       "the perf map of process %d was not kept: %s", (int)reply->cookie,
 	       reply->err ? strerror_r(-reply->err, cause, sizeof(cause)) :
 			    keeper_outcome_text(reply->outcome));

@@ -43,6 +43,7 @@ struct file {
 	bool seen_since; /* that request was made */
 	bool settled; /* asking again would not help */
 	bool worth_retry;
+	uint32_t asked_in, recorded_in; /* generations */
 	uint8_t in_ledger; /* how it was last entered there */
 	char path[];
 };
@@ -50,10 +51,8 @@ struct file {
 struct files;
 
 struct files_opts {
-	const char *cache_dir;
-	uint64_t cache_budget;
+	struct keeper_opts keeper;
 	bool fallback; /* the keeper may supply ids */
-	const struct logger *log;
 };
 
 /* Starts the keeper. */
@@ -113,6 +112,8 @@ int files_ask_for_table(struct files *files, const struct file *file, uint64_t c
 
 /* Notes that a mapping of @file, with the id that it has now, is in the recording. */
 void files_note_recorded(struct files *files, struct file *file, bool hit);
+/* Notes that the recording goes on in a new file. */
+void files_begin_next(struct files *files);
 /* Takes the keeper's replies. */
 void files_update(struct files *files);
 /* Whether the keeper owes an id that records still wait for. */

@@ -23,6 +23,13 @@ struct keeper_opts {
 	const char *cache_dir;
 	/* The most bytes to add to the cache; 0 means KEEPER_DEFAULT_BUDGET. */
 	uint64_t budget;
+	/*
+	 * In place of @budget, the most bytes in the whole cache. Entries are evicted, but for
+	 * those of the latest generation of requests and those that the recordings @kept_stem.*
+	 * need.
+	 */
+	uint64_t max_size;
+	const char *kept_stem;
 	/* Must outlive the keeper. Called only from within the functions below. */
 	const struct logger *log;
 };
@@ -80,6 +87,8 @@ struct keeper_request {
 	 * written in the same clock tick, and this tells whether it was.
 	 */
 	uint64_t seen_ns;
+	/* Goes up when all that earlier requests were for is in a file that has appeared. */
+	uint32_t generation;
 };
 
 enum keeper_id_status {

@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/background.h"
 #include "collect/keeper_helper.h"
 
 #define HELPER_NAME "bidcollect-keep"
@@ -111,19 +112,6 @@ static void *reap(void *arg)
 	return NULL;
 }
 
-static void reap_in_background(int pidfd)
-{
-	pthread_t thread;
-	sigset_t saved;
-
-	block_signals(&saved);
-	if (pthread_create(&thread, NULL, reap, (void *)(intptr_t)pidfd))
-		close(pidfd);
-	else
-		pthread_detach(thread);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-}
-
 void keeper_kill(struct keeper_child *child)
 {
 	struct pollfd death = { .fd = take_fd(&child->pidfd), .events = POLLIN };
@@ -134,6 +122,6 @@ void keeper_kill(struct keeper_child *child)
 	/* A thread whose request a FUSE server has taken lives until the server answers. */
 	if (poll(&death, 1, DEATH_WAIT_MS) > 0)
 		reap((void *)(intptr_t)death.fd);
-	else
-		reap_in_background(death.fd);
+	else if (!run_in_background(reap, (void *)(intptr_t)death.fd))
+		close(death.fd);
 }

@@ -34,7 +34,7 @@ static int add_loaded_modules(struct kernel_code *code)
 	return err;
 }
 
-int kernel_view_start(struct kernel_view *view)
+int kernel_view_restart(struct kernel_view *view)
 {
 	struct perfdata_origin origin = kernel_origin(view);
 	/* Readers undo KASLR by the address of the symbol in the name. */
@@ -44,13 +44,20 @@ int kernel_view_start(struct kernel_view *view)
 		.pgoff = view->text_start,
 		.prot = PROT_READ | PROT_EXEC,
 		.path = PERFDATA_KERNEL_NAME "_stext",
+		.id = view->id,
 	};
 
-	elf_kernel_id(&image.id);
+	for (size_t i = 0; i < buf_count(&view->code.regions, struct code_region); i++)
+		buf_items(&view->code.regions, struct code_region)[i].announced = false;
 	output_mapping(view->output, &origin, &image, PERFDATA_KERNEL_NAME);
-	return add_loaded_modules(&view->code) ?:
-		       files_keep_kernel_object(view->files, KEEPER_KALLSYMS, PERFDATA_KERNEL_NAME,
-						&image.id);
+	return files_keep_kernel_object(view->files, KEEPER_KALLSYMS, PERFDATA_KERNEL_NAME,
+					&view->id);
+}
+
+int kernel_view_start(struct kernel_view *view)
+{
+	elf_kernel_id(&view->id);
+	return add_loaded_modules(&view->code) ?: kernel_view_restart(view);
 }
 
 void kernel_view_release(struct kernel_view *view)

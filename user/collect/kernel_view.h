@@ -12,10 +12,13 @@ struct kernel_view {
 	uint64_t text_start, text_end;
 	bool name_programs; /* those that were there before us have yet to be listed */
 	struct kernel_code code;
+	struct build_id id;
 };
 
 /* Announces the kernel's image. The fields before @code must be set, and @code zeroed. */
 int kernel_view_start(struct kernel_view *view);
+/* Announces it again, to a reader that knows nothing yet. */
+int kernel_view_restart(struct kernel_view *view);
 void kernel_view_release(struct kernel_view *view);
 
 int kernel_view_add_module(struct kernel_view *view, const struct bidcollect_module_record *record);

@@ -5,6 +5,8 @@
 
 #include "base/buf.h"
 
+#define MANY_ENTRIES 4096
+
 struct entry {
 	struct hash_node node;
 	struct build_id id;
@@ -65,6 +67,11 @@ void ledger_add(struct ledger *ledger, const char *path, const struct build_id *
 		entry->no_id = why_no_id;
 }
 
+static bool failed_to_cache(const struct entry *entry)
+{
+	return entry->not_cached.text && !entry->cached;
+}
+
 void ledger_note_caching(struct ledger *ledger, const char *path, const struct build_id *id,
 			 enum keeper_outcome outcome, int err)
 {
@@ -72,12 +79,30 @@ void ledger_note_caching(struct ledger *ledger, const char *path, const struct b
 
 	if (!entry)
 		return;
+	ledger->not_cached -= failed_to_cache(entry);
+	/* It was evicted, if it has been cached before. */
+	entry->cached &= outcome != KEEPER_OVER_BUDGET && outcome != KEEPER_DISK_FULL;
 	if (outcome == KEEPER_CACHED || outcome == KEEPER_ALREADY_CACHED)
 		entry->cached = true;
 	else if (outcome == KEEPER_CLASH)
 		entry->clashes = true;
 	else
 		entry->not_cached = (struct problem){ keeper_outcome_text(outcome), err };
+	ledger->not_cached += failed_to_cache(entry);
+}
+
+void ledger_trim(struct ledger *ledger)
+{
+	if (ledger->entries.count < MANY_ENTRIES)
+		return;
+	hash_for_each(&ledger->entries, node) {
+		struct entry *entry = entry_of(node);
+
+		if (entry->no_id.text || entry->clashes || failed_to_cache(entry))
+			continue;
+		hash_remove(&ledger->entries, node);
+		free(entry);
+	}
 }
 
 static bool is_cached(const struct ledger *ledger, const struct entry *entry)

@@ -27,6 +27,7 @@ struct problem {
 struct ledger {
 	struct hash entries;
 	uint64_t counts[NR_ID_ORIGINS];
+	uint64_t not_cached;
 };
 
 void ledger_release(struct ledger *ledger);
@@ -35,4 +36,6 @@ void ledger_add(struct ledger *ledger, const char *path, const struct build_id *
 		enum id_origin origin, bool hit, struct problem why_no_id);
 void ledger_note_caching(struct ledger *ledger, const char *path, const struct build_id *id,
 			 enum keeper_outcome outcome, int err);
+/* Forgets the binaries with nothing wrong, if there are many. They stay counted. */
+void ledger_trim(struct ledger *ledger);
 int ledger_list(const struct ledger *ledger, bidcollect_binary_fn *fn, void *ctx);

@@ -7,8 +7,9 @@
 
 #include "bidcollect/settings.h"
 
-#define KNOWN_FLAGS (BIDCOLLECT_USE_CLOCK * 2 - 1)
+#define KNOWN_FLAGS (BIDCOLLECT_SERIES * 2 - 1)
 #define MAX_RING_SIZE (1ULL << 30)
+#define MAX_ZSTD_LEVEL 22
 
 int copy_sized(void *dst, size_t size, const void *src)
 {
@@ -38,6 +39,25 @@ static bool is_sample_clock(int64_t clock)
 	       clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME || clock == CLOCK_TAI;
 }
 
+static const char *find_output_fault(const struct bidcollect_opts *opts)
+{
+	bool series = opts->flags & BIDCOLLECT_SERIES;
+
+	if (opts->flags & BIDCOLLECT_TO_FD && opts->output_path)
+		return "the output cannot be both a path and a descriptor";
+	if (opts->zstd_level < 0 || opts->zstd_level > MAX_ZSTD_LEVEL)
+		return "the compression level must be from 1 to 22";
+	if (series && !opts->output_path)
+		return "a series of files needs a path to name them after";
+	if (!series && (opts->switch_ms || opts->switch_size || opts->max_files))
+		return "only a series can switch or remove files";
+	if (opts->switch_ms > UINT64_MAX / 2 / NSEC_PER_MSEC)
+		return "the time between files is too long";
+	if (opts->cache_budget && opts->cache_max_size)
+		return "the cache cannot have both a budget and a maximum size";
+	return NULL;
+}
+
 static const char *find_fault(const struct bidcollect_opts *opts)
 {
 	if (opts->frequency && opts->period)
@@ -50,8 +70,6 @@ static const char *find_fault(const struct bidcollect_opts *opts)
 		return "samples cannot be both user-only and kernel-only";
 	if (opts->flags & BIDCOLLECT_FROM_EXEC && opts->nr_pids != 1)
 		return "sampling from an exec needs exactly one process";
-	if (opts->flags & BIDCOLLECT_TO_FD && opts->output_path)
-		return "the output cannot be both a path and a descriptor";
 	if ((opts->nr_pids && !opts->pids) || (opts->nr_events && !opts->events))
 		return "a list has a length but no entries";
 	if (opts->ring_size > MAX_RING_SIZE)
@@ -61,7 +79,7 @@ static const char *find_fault(const struct bidcollect_opts *opts)
 		return "unknown hook flavor or id source";
 	if (!is_sample_clock(opts->clock))
 		return "the clock must be monotonic, monotonic_raw, realtime, boottime or tai";
-	return NULL;
+	return find_output_fault(opts);
 }
 
 int opts_import(struct bidcollect_opts *opts, struct caller_log *log,

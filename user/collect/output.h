@@ -3,11 +3,13 @@
 #pragma once
 
 #include "collect/events.h"
+#include "collect/series.h"
 #include "perfdata/encode.h"
 #include "perfdata/writer.h"
 
 struct output {
 	struct perfdata_writer *writer; /* NULL if records are only counted */
+	struct perfdata_writer *next; /* for the following file of a series */
 	struct buf batch;
 	/* For the records being added, in the recording's clock. It never goes back. */
 	uint64_t time;
@@ -15,6 +17,16 @@ struct output {
 	bool round_open; /* there are records after the last FINISHED_ROUND */
 	bool unsaved; /* there are records after the last checkpoint */
 	int err; /* the first failure, after which nothing is written */
+
+	/* What each file is made from. */
+	struct perfdata_writer_opts plan;
+	struct buf events; /* of struct perfdata_event */
+	struct buf argv; /* of char *, each a copy */
+
+	struct series series; /* without a stem if there is one file */
+	uint64_t file_number; /* from 1 */
+	/* Of the files of a series that are complete. */
+	uint64_t past_files, past_samples, past_size;
 };
 
 /* Fills a zeroed @output. An existing file is not touched yet. */
@@ -45,4 +57,21 @@ int output_make_room(struct output *output);
 /* Writes the batch, and promises readers that no older record follows. */
 int output_end_round(struct output *output);
 int output_checkpoint(struct output *output);
-int output_finish(struct output *output);
+/* Completes the file. One of a series is then described in @file, unless it could not appear. */
+int output_finish(struct output *output, struct bidcollect_file *file);
+
+/* Opens the next file of a series. If that fails, the current one can still be finished. */
+int output_prepare_next(struct output *output);
+/* Goes on in that file, after output_finish(). */
+void output_begin_next(struct output *output);
+
+/* Of the current file. */
+static inline uint64_t output_file_samples(const struct output *output)
+{
+	return output->writer ? perfdata_writer_samples(output->writer) : 0;
+}
+
+static inline uint64_t output_file_size(const struct output *output)
+{
+	return output->writer ? perfdata_writer_size(output->writer) : 0;
+}

@@ -1,55 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* A session's life: the order in which its parts start, run and stop. */
-#include <bpf/bpf.h>
+/* Opening and closing a session: the order in which its parts come and go. */
+#include "collect/session.h"
+
 #include <errno.h>
-#include <poll.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
-#include "base/clock.h"
-#include "collect/attachments.h"
-#include "collect/kernel_side.h"
-#include "collect/ksymbols.h"
 #include "collect/libbpf_log.h"
-#include "collect/opts.h"
-#include "collect/stream.h"
-
-#define TICK_NS (100 * NSEC_PER_MSEC)
-#define CHECKPOINT_NS (500 * NSEC_PER_MSEC)
-/* How long a record may take from its timestamp into a ring and still be written in its place. */
-#define SETTLE_NS (10 * NSEC_PER_MSEC)
-
-enum wakeup {
-	WAKEUP_RECORDS,
-	WAKEUP_TICK,
-	WAKEUP_HOTPLUG
-};
-enum session_state {
-	SESSION_OPEN,
-	SESSION_RUNNING,
-	SESSION_STOPPED
-};
-
-struct bidcollect_session {
-	struct caller_log log;
-	struct bidcollect_opts opts; /* its pointers are stale once the session is open */
-	struct kernel_side side;
-	struct files *files;
-	struct tables *tables;
-	struct sink sink;
-	struct stream stream;
-	struct attachments *attachments;
-	struct ksymbol_feed *ksymbols;
-	int epoll_fd, timer_fd;
-
-	enum session_state state;
-	bool done;
-	int err;
-	uint64_t sampling_from; /* 0 once sampling has begun */
-	uint64_t next_checkpoint;
-	uint64_t recursion_misses;
-};
 
 const char *bidcollect_version(void)
 {
@@ -102,7 +59,7 @@ static void name_targets(struct bidcollect_session *session)
 	}
 }
 
-static void listen_for_symbols(struct bidcollect_session *session)
+void session_listen_for_symbols(struct bidcollect_session *session)
 {
 	capture_libbpf_log(&session->log.log);
 
@@ -119,8 +76,11 @@ static int open_parts(struct bidcollect_session *session)
 	const struct logger *log = &session->log.log;
 	capture_libbpf_log(log);
 	const struct bidcollect_opts *opts = &session->opts;
-	struct files_opts files = { opts->cache_dir, opts->cache_budget,
-				    opts->id_source != BIDCOLLECT_ID_SOURCE_KERNEL, log };
+	struct files_opts files = {
+		.keeper = { .cache_dir = opts->cache_dir, .budget = opts->cache_budget, .max_size = opts->cache_max_size,
+			.kept_stem = opts->output_path, .log = log, },
+		.fallback = opts->id_source != BIDCOLLECT_ID_SOURCE_KERNEL,
+	};
 	struct kernel_side *side = &session->side;
 	int err = kernel_side_plan(side, opts, log);
 
@@ -146,7 +106,7 @@ static int open_parts(struct bidcollect_session *session)
 				       &side->targets);
 	err = err ?: open_loop(session);
 	if (!err)
-		listen_for_symbols(session);
+		session_listen_for_symbols(session);
 	return err;
 }
 
@@ -168,166 +128,6 @@ int bidcollect_session_open(const struct bidcollect_opts *opts, struct bidcollec
 	return err;
 }
 
-/* The writer explains its own failures. Any other is for want of memory. */
-static int note_failure(struct bidcollect_session *session, int err)
-{
-	if (err && !session->err) {
-		session->err = err;
-		if (err == -ENOMEM)
-			log_errno(&session->log.log, err, "cannot go on recording");
-	}
-	return session->err;
-}
-
-static int list_running(struct bidcollect_session *session)
-{
-	capture_libbpf_log(&session->log.log);
-	struct bpf_link *link =
-		bpf_program__attach_iter(session->side.programs.skel->progs.list_running, NULL);
-	auto_close int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -errno;
-	int err = fd < 0 ? fd : stream_take_listing(&session->stream, fd);
-
-	bpf_link__destroy(link);
-	return err ? log_errno(&session->log.log, err, "cannot list the running programs") : 0;
-}
-
-static struct timespec to_timespec(uint64_t ns)
-{
-	return (struct timespec){ (time_t)(ns / NSEC_PER_SEC), (long)(ns % NSEC_PER_SEC) };
-}
-
-static void begin_sampling_if_due(struct bidcollect_session *session)
-{
-	if (!session->sampling_from || now_ns() < session->sampling_from)
-		return;
-	session->sampling_from = 0;
-	programs_start_sampling(&session->side.programs);
-}
-
-int bidcollect_session_start(struct bidcollect_session *session)
-{
-	uint64_t delay = min_u64(session->opts.delay_ms, UINT32_MAX) * NSEC_PER_MSEC;
-	/* One of the ticks falls on the end of the delay. */
-	struct itimerspec ticks = { to_timespec(TICK_NS), to_timespec(delay % TICK_NS ?: TICK_NS) };
-	int err;
-
-	if (session->state != SESSION_OPEN)
-		return log_fail(&session->log.log, -EINVAL, "the session has been started before");
-	err = session->opts.flags & BIDCOLLECT_ALL_MAPPINGS ? list_running(session) : 0;
-	err = err ?: sink_start(&session->sink, &session->side.calibration);
-	session->state = err ? SESSION_STOPPED : SESSION_RUNNING;
-	if (err)
-		return note_failure(session, err);
-	session->sampling_from = now_ns() + delay;
-	timerfd_settime(session->timer_fd, 0, &ticks, NULL);
-	begin_sampling_if_due(session);
-	return 0;
-}
-
-static int gather(struct bidcollect_session *session)
-{
-	int err = rings_drain(session->side.rings);
-
-	if (!err && session->ksymbols)
-		err = ksymbol_feed_read(session->ksymbols, stream_take_symbol, &session->stream);
-	stream_update(&session->stream);
-	return err;
-}
-
-static int tick(struct bidcollect_session *session, uint64_t now)
-{
-	uint64_t expirations;
-
-	if (read(session->timer_fd, &expirations, sizeof(expirations)) < 0)
-		return 0;
-	begin_sampling_if_due(session);
-	session->done |= targets_gone(&session->side.targets);
-	if (files_want_sightings(session->files))
-		session->side.programs.skel->bss->control.epoch++;
-	if (now < session->next_checkpoint)
-		return 0;
-	session->next_checkpoint = now + CHECKPOINT_NS;
-	sink_sync_clock(&session->sink, &session->side.calibration);
-	view_trim(&session->sink.view);
-	cgroup_names_trim(&session->sink.cgroups);
-	files_trim(session->files);
-	return output_checkpoint(&session->sink.output);
-}
-
-static int work(struct bidcollect_session *session, unsigned int wakeups)
-{
-	uint64_t now = now_ns();
-	int err = gather(session);
-
-	err = err ?: stream_flush(&session->stream, now - SETTLE_NS);
-	if (wakeups & 1 << WAKEUP_HOTPLUG && attachments_handle_hotplug(session->attachments))
-		listen_for_symbols(session);
-	if (!err && wakeups & 1 << WAKEUP_TICK)
-		err = tick(session, now);
-	if (session->opts.max_size && sink_size(&session->sink) >= session->opts.max_size &&
-	    !session->done) {
-		log_info(&session->log.log, "the output has reached its size limit");
-		session->done = true;
-	}
-	return err;
-}
-
-int bidcollect_session_poll(struct bidcollect_session *session, int timeout_ms)
-{
-	struct epoll_event events[64];
-	unsigned int wakeups = 0;
-	int count;
-
-	if (session->state != SESSION_RUNNING)
-		return log_fail(&session->log.log, -EINVAL, "the session is not running");
-	if (session->err || session->done)
-		return session->err ?: BIDCOLLECT_DONE;
-	count = epoll_wait(session->epoll_fd, events, ARRAY_SIZE(events), timeout_ms);
-	if (count < 0)
-		return errno == EINTR ?
-			       0 :
-			       log_errno(&session->log.log, -errno, "cannot wait for records");
-	for (int i = 0; i < count; i++)
-		wakeups |= 1 << events[i].data.u32;
-	if (note_failure(session, work(session, wakeups)) || session->done)
-		programs_stop_sampling(&session->side.programs);
-	return session->err ?: session->done ? BIDCOLLECT_DONE : 0;
-}
-
-int bidcollect_session_fd(const struct bidcollect_session *session)
-{
-	return session->epoll_fd;
-}
-
-static void await_keeper(struct bidcollect_session *session)
-{
-	struct pollfd keeper = { .fd = keeper_fd(files_keeper(session->files)), .events = POLLIN };
-
-	while (stream_update(&session->stream) || files_expect_ids(session->files))
-		poll(&keeper, 1, SETTLE_NS / NSEC_PER_MSEC);
-}
-
-int bidcollect_session_stop(struct bidcollect_session *session)
-{
-	struct programs *programs = &session->side.programs;
-
-	if (session->state != SESSION_RUNNING)
-		return session->err;
-	session->state = SESSION_STOPPED;
-	programs_stop_sampling(programs);
-	session->recursion_misses = programs_recursion_misses(programs);
-	programs_detach_hooks(programs);
-	if (!session->err && !note_failure(session, gather(session))) {
-		await_keeper(session);
-		note_failure(session, stream_end(&session->stream));
-	}
-	note_failure(session, output_finish(&session->sink.output));
-	attachments_close(take_ptr(session->attachments));
-	keeper_finish(files_keeper(session->files));
-	files_update(session->files);
-	return session->err;
-}
-
 void bidcollect_session_close(struct bidcollect_session *session)
 {
 	if (!session)
@@ -343,62 +143,4 @@ void bidcollect_session_close(struct bidcollect_session *session)
 	close_fd(&session->epoll_fd);
 	close_fd(&session->timer_fd);
 	free(session);
-}
-
-int bidcollect_session_stats(const struct bidcollect_session *session, struct bidcollect_stats *out)
-{
-	const uint64_t *ids = files_ledger(session->files)->counts;
-	struct bidcollect_stats stats = {
-		.sz = out->sz,
-		.samples_kept = sink_samples_kept(&session->sink),
-		.recursion_misses = session->recursion_misses,
-		.bytes_written = sink_size(&session->sink),
-		.ids_from_kernel = ids[ID_FROM_KERNEL],
-		.ids_from_loader = ids[ID_FROM_LOADER],
-		.ids_missing = ids[ID_MISSING],
-		.complete_stacks = session->stream.stack_ends[BIDCOLLECT_STACK_ROOT],
-		.stacks_by_loader = session->stream.nr_walks,
-		.unwind_table_bytes = session->tables ? tables_bytes(session->tables) : 0,
-	};
-
-	if (out->sz < sizeof(out->sz))
-		return -EINVAL;
-	for (size_t end = BIDCOLLECT_STACK_ROOT; end < NR_STACK_ENDS; end++)
-		stats.user_stacks += session->stream.stack_ends[end];
-	programs_count(&session->side.programs, &stats);
-	/* What did not fit into the output is lost too. */
-	if (session->err)
-		stats.samples_lost = stats.samples_taken - stats.samples_kept;
-	memset(out, 0, stats.sz);
-	memcpy(out, &stats, min_u64(stats.sz, sizeof(stats)));
-	return 0;
-}
-
-int bidcollect_session_binaries(const struct bidcollect_session *session, bidcollect_binary_fn *fn,
-				void *ctx)
-{
-	return ledger_list(files_ledger(session->files), fn, ctx);
-}
-
-int bidcollect_session_cut_stacks(const struct bidcollect_session *session, bidcollect_count_fn *fn,
-				  void *ctx)
-{
-	static const char *const reasons[NR_STACK_ENDS] = {
-		[BIDCOLLECT_STACK_NO_INFO] = "no unwind information",
-		[BIDCOLLECT_STACK_UNSUPPORTED] = "an unsupported unwind rule",
-		[BIDCOLLECT_STACK_LOST_REGISTER] = "a register that was not kept",
-		[BIDCOLLECT_STACK_UNREADABLE] = "unreadable stack memory",
-		[BIDCOLLECT_STACK_BAD_FRAME] = "an impossible frame",
-		[BIDCOLLECT_STACK_NOT_CODE] = "an address outside any code",
-		[BIDCOLLECT_STACK_TOO_DEEP] = "the depth limit",
-		[BIDCOLLECT_STACK_TABLE_LATE] = "a table that came too late",
-		[BIDCOLLECT_STACK_NO_TABLE] = "a table that was not to be had",
-	};
-	int result = 0;
-
-	for (size_t end = 0; end < NR_STACK_ENDS && !result; end++) {
-		if (reasons[end] && session->stream.stack_ends[end])
-			result = fn(ctx, reasons[end], session->stream.stack_ends[end]);
-	}
-	return result;
 }

@@ -27,7 +27,11 @@ int sink_open(struct sink *sink, const struct bidcollect_opts *opts, const struc
 		.files = files,
 		.name_programs = !(opts->flags & BIDCOLLECT_NO_BPF_NAMES),
 	};
-	if (view_init(&sink->view, &sink->output, files))
+	sink->view = (struct view){ .output = &sink->output,
+				    .files = files,
+				    .listener = &sink->listener };
+	sink->lost = calloc(events_count(events), sizeof(*sink->lost));
+	if (!sink->lost || view_start(&sink->view) || listener_init(&sink->listener, opts))
 		return log_errno(log, -ENOMEM, "cannot open the output");
 	if (opts->flags & BIDCOLLECT_SAMPLE_CGROUPS)
 		err = cgroup_names_open(&sink->cgroups, log);
@@ -42,7 +46,9 @@ void sink_release(struct sink *sink)
 	kernel_view_release(&sink->kernel);
 	cgroup_names_release(&sink->cgroups);
 	output_release(&sink->output);
+	listener_release(&sink->listener);
 	buf_release(&sink->raw);
+	free(sink->lost);
 }
 
 int sink_start(struct sink *sink, const struct calibration *calibration)
@@ -117,6 +123,20 @@ static void complete_raw(struct buf *raw, const struct event *event, const struc
 		buf_add_zeros(raw, event->record_size - raw->len);
 }
 
+static void tell_listener(const struct sink *sink, const struct event *event,
+			  const struct sample *sample)
+{
+	struct sample_context context = {
+		.event = event,
+		.kernel = &sink->kernel,
+		.time = sink->output.time,
+		.cgroup = cgroup_names_find(&sink->cgroups, sample->record->cgroup),
+		.raw = event->attr.sample_type & PERF_SAMPLE_RAW ? &sink->raw : NULL,
+	};
+
+	listener_sample(&sink->listener, sample, &context);
+}
+
 int sink_sample(struct sink *sink, const struct sample *sample)
 {
 	const struct bidcollect_sample_record *record = sample->record;
@@ -149,6 +169,8 @@ int sink_sample(struct sink *sink, const struct sample *sample)
 		      perfdata_encode_sample(&sink->output.batch, event->attr.sample_type, &origin,
 					     &out);
 	sink->samples += !err;
+	if (!err && sink->listener.space)
+		tell_listener(sink, event, sample);
 	return err;
 }
 
@@ -173,21 +195,50 @@ void sink_lost(struct sink *sink, size_t event, uint64_t count)
 	struct perfdata_origin origin = event_origin(sink, event);
 
 	perfdata_encode_lost(&sink->output.batch, &origin, count);
+	sink->lost[event] += count;
 }
 
-void sink_lost_in_all(struct sink *sink, size_t event, uint64_t count)
+int sink_finish(struct sink *sink)
 {
-	struct perfdata_origin origin = event_origin(sink, event);
+	struct bidcollect_file file = { .sz = sizeof(file) };
+	int err;
 
-	perfdata_encode_lost_samples(&sink->output.batch, &origin, count);
+	/* Readers expect the totals at the end. */
+	for (size_t event = 0; event < events_count(sink->events); event++) {
+		struct perfdata_origin origin = event_origin(sink, event);
+
+		if (sink->lost[event])
+			perfdata_encode_lost_samples(&sink->output.batch, &origin,
+						     sink->lost[event]);
+		file.samples_lost += sink->lost[event];
+		sink->lost[event] = 0;
+	}
+	err = output_finish(&sink->output, &file);
+	if (file.path)
+		listener_file(&sink->listener, &file);
+	return err;
+}
+
+int sink_switch(struct sink *sink)
+{
+	int err = output_prepare_next(&sink->output) ?: sink_finish(sink);
+
+	if (err)
+		return err;
+	output_begin_next(&sink->output);
+	files_begin_next(sink->view.files);
+	return view_start(&sink->view) ?: kernel_view_restart(&sink->kernel);
 }
 
 uint64_t sink_samples_kept(const struct sink *sink)
 {
-	return sink->output.writer ? perfdata_writer_samples(sink->output.writer) : sink->samples;
+	const struct output *output = &sink->output;
+
+	return output->plan.nr_events ? output->past_samples + output_file_samples(output) :
+					sink->samples;
 }
 
 uint64_t sink_size(const struct sink *sink)
 {
-	return sink->output.writer ? perfdata_writer_size(sink->output.writer) : 0;
+	return sink->output.past_size + output_file_size(&sink->output);
 }

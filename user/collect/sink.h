@@ -11,6 +11,7 @@
 struct sink {
 	const struct events *events;
 	struct output output;
+	struct listener listener;
 	struct view view;
 	struct kernel_view kernel;
 	struct cgroup_names cgroups;
@@ -18,13 +19,17 @@ struct sink {
 	clockid_t clock;
 	int64_t clock_offset; /* from the time of records to that of the recording */
 	uint64_t samples; /* handed to the output */
+	uint64_t *lost; /* in the current file, by event */
 };
 
-/* Fills a zeroed @sink. An existing file is not touched yet. */
+/* Fills a zeroed @sink. An existing file is not touched yet. All arguments must outlive it. */
 int sink_open(struct sink *sink, const struct bidcollect_opts *opts, const struct events *events,
 	      struct files *files, const struct logger *log);
 void sink_release(struct sink *sink);
 int sink_start(struct sink *sink, const struct calibration *calibration);
+/* Completes the current file of a series, and begins one that stands alone. */
+int sink_switch(struct sink *sink);
+int sink_finish(struct sink *sink);
 
 /* Follows a clock that is stepped or slewed against that of records. */
 void sink_sync_clock(struct sink *sink, const struct calibration *calibration);
@@ -36,8 +41,6 @@ int sink_sample(struct sink *sink, const struct sample *sample);
 int sink_list_mapping(struct sink *sink, const struct bidcollect_task *task,
 		      struct mapping *mapping);
 void sink_lost(struct sink *sink, size_t event, uint64_t count);
-/* The total, which readers expect at the end. */
-void sink_lost_in_all(struct sink *sink, size_t event, uint64_t count);
 /* The samples that are safely in the output. */
 uint64_t sink_samples_kept(const struct sink *sink);
 uint64_t sink_size(const struct sink *sink);

@@ -286,16 +286,5 @@ int stream_flush(struct stream *stream, uint64_t time)
 
 int stream_end(struct stream *stream)
 {
-	const struct programs *programs = stream->programs;
-	int err = flush(stream, UINT64_MAX, false);
-
-	for (size_t event = 0; event < programs->nr_events; event++) {
-		uint64_t lost = 0;
-
-		for (size_t cpu = 0; cpu < programs->nr_cpus; cpu++)
-			lost += stream->reported_lost[cpu * programs->nr_events + event];
-		if (lost)
-			sink_lost_in_all(stream->sink, event, lost);
-	}
-	return err;
+	return flush(stream, UINT64_MAX, false);
 }

@@ -82,14 +82,6 @@ static void forget_mappings(struct view *view, struct process *process)
 	process->maps_serial = ++view->serial;
 }
 
-int view_init(struct view *view, struct output *output, struct files *files)
-{
-	view->output = output;
-	view->files = files;
-	view->used_numbers = calloc(BIDCOLLECT_PID_LIMIT / 64, sizeof(uint64_t));
-	return view->used_numbers ? 0 : -ENOMEM;
-}
-
 static void sweep(struct view *view, struct hash *table, bool all)
 {
 	bool crowded = table->count > MANY_TASKS;
@@ -119,7 +111,15 @@ void view_release(struct view *view)
 	sweep(view, &view->threads, true);
 	hash_release(&view->processes);
 	hash_release(&view->threads);
-	free(view->used_numbers);
+	free(take_ptr(view->used_numbers));
+}
+
+/* The serial goes on, since mappings remember old ones. */
+int view_start(struct view *view)
+{
+	view_release(view);
+	view->used_numbers = calloc(BIDCOLLECT_PID_LIMIT / 64, sizeof(uint64_t));
+	return view->used_numbers ? 0 : -ENOMEM;
 }
 
 static bool mark_used(struct view *view, uint32_t number)
@@ -346,6 +346,7 @@ static void write_mapping(struct view *view, uint32_t pid, uint32_t tid,
 		out.generation = file->key.inode.generation;
 	}
 	output_mapping(view->output, &origin, &out, file ? file->path : NULL);
+	listener_mapping(view->listener, pid, mapping);
 }
 
 /* Readers keep the parts of older mappings that stick out. Forgetting those costs only a record. */

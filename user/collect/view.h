@@ -7,12 +7,12 @@
 #pragma once
 
 #include "base/hash.h"
-#include "collect/mapping.h"
-#include "collect/output.h"
+#include "collect/listener.h"
 
 struct view {
 	struct output *output;
 	struct files *files;
+	const struct listener *listener;
 	struct hash processes;
 	struct hash threads;
 	uint64_t serial; /* the source of numbers that never repeat */
@@ -21,8 +21,8 @@ struct view {
 
 struct process;
 
-/* Fills a zeroed @view. */
-int view_init(struct view *view, struct output *output, struct files *files);
+/* For a reader that knows nothing yet. The fields before @processes must be set. */
+int view_start(struct view *view);
 void view_release(struct view *view);
 
 /* Makes readers know @task under its present name. Returns its process, or NULL without memory. */

@@ -95,7 +95,8 @@ static void describe_command(struct perfdata_features *features, const char *con
 
 static void describe_clock(struct perfdata_features *features, clockid_t clock)
 {
-	struct perfdata_clock_data now = { CLOCK_DATA_VERSION, clock, clock_ns(CLOCK_REALTIME), clock_ns(clock) };
+	struct perfdata_clock_data now = { CLOCK_DATA_VERSION, clock, clock_ns(CLOCK_REALTIME),
+					   clock_ns(clock) };
 	struct timespec resolution = {};
 
 	buf_add(perfdata_feature_set(features, PERFDATA_FEATURE_CLOCK_DATA), &now, sizeof(now));
@@ -168,6 +169,9 @@ int perfdata_writer_open(const struct perfdata_writer_opts *opts, struct perfdat
 			   outfile_from_fd(opts->fd, opts->log, &writer->out);
 	if (err)
 		return err;
+	if (opts->appear_when_complete && outfile_is_stream(writer->out))
+		return log_fail(opts->log, -EINVAL, "%s is not a regular file",
+				outfile_name(writer->out));
 	writer->log = opts->log;
 	writer->appear_when_complete = opts->appear_when_complete;
 	writer->keep_ids = !opts->no_id_table && !outfile_is_stream(writer->out);
@@ -289,6 +293,16 @@ int perfdata_writer_checkpoint(struct perfdata_writer *writer)
 		check(writer, update_features(writer));
 	writer->nr_described_samples = writer->nr_samples;
 	return check(writer, perfdata_live_commit(&writer->file));
+}
+
+void perfdata_writer_set_suffix(struct perfdata_writer *writer, const char *suffix)
+{
+	outfile_set_suffix(writer->out, suffix);
+}
+
+bool perfdata_writer_has_appeared(const struct perfdata_writer *writer)
+{
+	return outfile_is_published(writer->out);
 }
 
 int perfdata_writer_finish(struct perfdata_writer *writer)

@@ -21,7 +21,7 @@ struct perfdata_writer_opts {
 	const char *path;
 	/* Without @path, this descriptor gets the pipe format. It stays the caller's. */
 	int fd;
-	/* The file appears at perfdata_writer_finish(), not at perfdata_writer_start(). */
+	/* The file appears at perfdata_writer_finish(), not at the start. Refuses a pipe. */
 	bool appear_when_complete;
 	bool no_id_table;
 	int zstd_level; /* 0 does not compress */
@@ -59,6 +59,11 @@ int perfdata_writer_write(struct perfdata_writer *writer, const void *records, s
  * adds FINISHED_ROUND records, so nothing written afterwards may be older than what came before.
  */
 int perfdata_writer_checkpoint(struct perfdata_writer *writer);
+
+/* With @appear_when_complete: adds @suffix to the name under which the file will appear. */
+void perfdata_writer_set_suffix(struct perfdata_writer *writer, const char *suffix);
+/* Whether the file has taken its name. A pipe never does. */
+bool perfdata_writer_has_appeared(const struct perfdata_writer *writer);
 
 /* Completes the file. After a failed write, call it all the same: it returns that error. */
 int perfdata_writer_finish(struct perfdata_writer *writer);

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* What a session tells about itself. */
+#include <errno.h>
+#include <string.h>
+
+#include "collect/session.h"
+
+pid_t bidcollect_session_helper(const struct bidcollect_session *session)
+{
+	return session->state == SESSION_STOPPED ? 0 : keeper_pid(files_keeper(session->files));
+}
+
+int bidcollect_session_stats(const struct bidcollect_session *session, struct bidcollect_stats *out)
+{
+	const uint64_t *ids = files_ledger(session->files)->counts;
+	struct bidcollect_stats stats = {
+		.sz = out->sz,
+		.samples_kept = sink_samples_kept(&session->sink),
+		.recursion_misses = session->recursion_misses,
+		.bytes_written = sink_size(&session->sink),
+		.ids_from_kernel = ids[ID_FROM_KERNEL],
+		.ids_from_loader = ids[ID_FROM_LOADER],
+		.ids_missing = ids[ID_MISSING],
+		.complete_stacks = session->stream.stack_ends[BIDCOLLECT_STACK_ROOT],
+		.unwind_table_bytes = session->tables ? tables_bytes(session->tables) : 0,
+		.stacks_by_loader = session->stream.nr_walks,
+		.files_completed = session->sink.output.past_files,
+		.binaries_not_cached = files_ledger(session->files)->not_cached,
+	};
+
+	if (out->sz < sizeof(out->sz))
+		return -EINVAL;
+	for (size_t end = BIDCOLLECT_STACK_ROOT; end < NR_STACK_ENDS; end++)
+		stats.user_stacks += session->stream.stack_ends[end];
+	programs_count(&session->side.programs, &stats);
+	/* What did not fit into the output is lost too. */
+	if (session->err)
+		stats.samples_lost = stats.samples_taken - stats.samples_kept;
+	memset(out, 0, stats.sz);
+	memcpy(out, &stats, min_u64(stats.sz, sizeof(stats)));
+	return 0;
+}
+
+int bidcollect_session_binaries(const struct bidcollect_session *session, bidcollect_binary_fn *fn,
+				void *ctx)
+{
+	return ledger_list(files_ledger(session->files), fn, ctx);
+}
+
+int bidcollect_session_cut_stacks(const struct bidcollect_session *session, bidcollect_count_fn *fn,
+				  void *ctx)
+{
+	static const char *const reasons[NR_STACK_ENDS] = {
+		[BIDCOLLECT_STACK_NO_INFO] = "no unwind information",
+		[BIDCOLLECT_STACK_UNSUPPORTED] = "an unsupported unwind rule",
+		[BIDCOLLECT_STACK_LOST_REGISTER] = "a register that was not kept",
+		[BIDCOLLECT_STACK_UNREADABLE] = "unreadable stack memory",
+		[BIDCOLLECT_STACK_BAD_FRAME] = "an impossible frame",
+		[BIDCOLLECT_STACK_NOT_CODE] = "an address outside any code",
+		[BIDCOLLECT_STACK_TOO_DEEP] = "the depth limit",
+		[BIDCOLLECT_STACK_TABLE_LATE] = "a table that came too late",
+		[BIDCOLLECT_STACK_NO_TABLE] = "a table that was not to be had",
+	};
+	int result = 0;
+
+	for (size_t end = 0; end < NR_STACK_ENDS && !result; end++) {
+		if (reasons[end] && session->stream.stack_ends[end])
+			result = fn(ctx, reasons[end], session->stream.stack_ends[end]);
+	}
+	return result;
+}
