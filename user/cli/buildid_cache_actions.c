@@ -199,7 +199,8 @@ static bool announce_removal(void *ctx, const struct store_entry *entry)
 int cache_trim(struct cache_command *command, uint64_t max_size)
 {
 	struct store_trim trim = { max_size, announce_removal, &command->toolbox.printer->log };
-	int err = store_trim(command->store, &trim);
+	uint64_t left;
+	int err = store_trim(command->store, &trim, &left);
 
 	return err ? log_errno(command->toolbox.log, err, "cannot shrink the cache") : 0;
 }

@@ -27,7 +27,7 @@ static const char *format_size(uint64_t bytes, char text[SIZE_TEXT])
 	return text;
 }
 
-static struct bidcollect_stats stats_of(const struct bidcollect_session *session)
+struct bidcollect_stats stats_of(const struct bidcollect_session *session)
 {
 	struct bidcollect_stats stats = { .sz = sizeof(stats) };
 
@@ -51,6 +51,15 @@ void print_progress(struct printer *printer, const struct bidcollect_session *se
 		     " binaries, %s",
 		     (double)elapsed_ns / NSEC_PER_SEC, stats.samples_kept, stats.samples_lost,
 		     nr_binaries(&stats), format_size(stats.bytes_written, size));
+}
+
+void print_file(void *ctx, const struct bidcollect_file *file)
+{
+	const struct printer *printer = ctx;
+	char size[SIZE_TEXT];
+
+	log_info(&printer->log, "completed %s (%s): %" PRIu64 " samples, %" PRIu64 " lost",
+		 file->path, format_size(file->size, size), file->samples_kept, file->samples_lost);
 }
 
 static int print_problems(void *ctx, const struct bidcollect_binary *binary)
@@ -100,8 +109,9 @@ void print_summary(struct printer *printer, const struct bidcollect_session *ses
 	const struct logger *log = &printer->log;
 	char size[SIZE_TEXT];
 
-	log_info(log, "wrote %s (%s): %" PRIu64 " samples, %" PRIu64 " lost", output,
-		 format_size(stats.bytes_written, size), stats.samples_kept, stats.samples_lost);
+	log_info(log, "wrote %s%s (%s): %" PRIu64 " samples, %" PRIu64 " lost", output,
+		 stats.files_completed ? ".*" : "", format_size(stats.bytes_written, size),
+		 stats.samples_kept, stats.samples_lost);
 	log_info(log,
 		 "binaries: %" PRIu64 " (ids: %" PRIu64 " from the kernel, %" PRIu64
 		 " from the loader, %" PRIu64 " missing)",

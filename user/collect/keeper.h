@@ -25,7 +25,7 @@ struct keeper_opts {
 	uint64_t budget;
 	/*
 	 * In place of @budget, the most bytes in the whole cache. Entries are evicted, but for
-	 * those of the latest generation of requests and those that the recordings @kept_stem.*
+	 * those of the last two generations of requests and those that the recordings @kept_stem.*
 	 * need.
 	 */
 	uint64_t max_size;

@@ -213,7 +213,9 @@ int keeper_helper_run(int socket, int parent, const struct keeper_opts *opts)
 	if (!helper || pipe2(steps, O_CLOEXEC))
 		return -errno;
 	helper->context.cache_dir = opts->cache_dir;
-	helper->context.budget = opts->budget ?: KEEPER_DEFAULT_BUDGET;
+	helper->context.budget = opts->max_size ?: opts->budget ?: KEEPER_DEFAULT_BUDGET;
+	helper->context.capped = opts->max_size;
+	helper->context.cap.kept_stem = opts->kept_stem;
 	helper->context.perf_map_quota.limit = PERF_MAP_BUDGET;
 	helper->context.proc_is_ours = proc_is_ours();
 	pthread_mutex_init(&helper->context.store_lock, NULL);

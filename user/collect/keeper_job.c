@@ -148,6 +148,8 @@ int job_context_store(struct job_context *context, struct store **store)
 	pthread_mutex_lock(&context->store_lock);
 	if (!context->store)
 		err = store_open(&context->store, context->cache_dir, context->budget);
+	if (!err && context->capped && !context->cap.store)
+		cache_cap_init(&context->cap, context->store);
 	*store = context->store;
 	pthread_mutex_unlock(&context->store_lock);
 	return err;
@@ -160,5 +162,9 @@ struct store *job_store(struct job *job)
 
 	if (err)
 		job_end_stored(job, err);
+	else if (job->context->capped)
+		cache_cap_pin(&job->context->cap,
+			      job->request.id.size ? &job->request.id : &job->id,
+			      job->request.generation);
 	return store;
 }

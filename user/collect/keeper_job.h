@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "collect/keeper.h"
+#include "collect/keeper_cap.h"
 #include "store/tables.h"
 
 /* The most descriptors that a step has open at once, with those that its job holds. */
@@ -18,6 +19,7 @@
 struct job_context {
 	const char *cache_dir;
 	uint64_t budget;
+	bool capped; /* @budget is for the whole cache */
 	struct quota perf_map_quota;
 	/* Whether /proc numbers processes as we do. If not, it would show us strangers. */
 	bool proc_is_ours;
@@ -26,6 +28,7 @@ struct job_context {
 
 	pthread_mutex_t store_lock;
 	struct store *store;
+	struct cache_cap cap;
 	struct table_store *tables;
 	bool tried_tables;
 };
@@ -89,7 +92,7 @@ void job_end_stored(struct job *job, int result);
 void job_set_id_status(struct job *job, int err);
 /* Opens the cache on first use, so that a slow one delays no id. */
 int job_context_store(struct job_context *context, struct store **store);
-/* The same, but ends the job if it cannot. */
+/* The same, but keeps the job's entry from eviction, and ends the job if it cannot. */
 struct store *job_store(struct job *job);
 
 void job_hold_file(struct job *job);

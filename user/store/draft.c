@@ -30,8 +30,10 @@ static bool reserve(struct quota *quota, uint64_t size)
 	uint64_t used = quota->used;
 
 	do {
-		if (size > quota->limit - used)
-			return false;
+		for (; !quota_fits(quota, used, size); used = quota->used) {
+			if (!quota->make_room || !quota->make_room(quota->ctx, size))
+				return false;
+		}
 	} while (!atomic_compare_exchange_weak(&quota->used, &used, used + size));
 	quota->being_written += size;
 	return true;

@@ -18,7 +18,15 @@ struct quota {
 	/* Published or being written. */
 	_Atomic uint64_t used;
 	_Atomic uint64_t being_written;
+	/* Optional. Asked to lower @used when @size more would not fit; false gives up. */
+	bool (*make_room)(void *ctx, uint64_t size);
+	void *ctx;
 };
+
+static inline bool quota_fits(const struct quota *quota, uint64_t used, uint64_t size)
+{
+	return size <= quota->limit - min_u64(used, quota->limit);
+}
 
 struct draft;
 

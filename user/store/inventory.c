@@ -44,6 +44,11 @@ static uint64_t time_ns(const struct timespec *time)
 	return time->tv_sec < 0 ? 0 : time->tv_sec * NSEC_PER_SEC + time->tv_nsec;
 }
 
+static uint64_t last_used_ns(const struct stat *st)
+{
+	return max_u64(time_ns(&st->st_atim), time_ns(&st->st_mtim));
+}
+
 /* A directory in an entry is part of another binary's path. */
 static void read_files(DIR *dir, struct store_entry *entry)
 {
@@ -56,8 +61,7 @@ static void read_files(DIR *dir, struct store_entry *entry)
 			continue;
 		buf_add(&entry->files, file->d_name, strlen(file->d_name) + 1);
 		entry->size += st.st_size;
-		entry->last_used_ns = max_u64(entry->last_used_ns,
-					      max_u64(time_ns(&st.st_atim), time_ns(&st.st_mtim)));
+		entry->last_used_ns = max_u64(entry->last_used_ns, last_used_ns(&st));
 	}
 }
 
@@ -233,24 +237,59 @@ static int read_entries(struct store *store, struct buf *entries, uint64_t *tota
 	return err;
 }
 
-int store_trim(struct store *store, const struct store_trim *trim)
+static int read_tables(DIR *tables, struct buf *entries, uint64_t *total)
 {
-	auto_with(entries_release) struct buf entries = {};
-	uint64_t total = 0;
-	int err = read_entries(store, &entries, &total);
-	size_t count = buf_count(&entries, struct store_entry);
+	struct dirent *file;
+	struct stat st;
 
+	while (tables && (file = readdir(tables))) {
+		struct store_entry *entry;
+
+		if (!strcmp(file->d_name, LAYOUT_TABLE_KEY) ||
+		    fstatat(dirfd(tables), file->d_name, &st, AT_SYMLINK_NOFOLLOW) ||
+		    !S_ISREG(st.st_mode))
+			continue;
+		entry = buf_extend(entries, sizeof(*entry));
+		if (!entry)
+			return -ENOMEM;
+		*entry = (struct store_entry){ .size = st.st_size,
+					       .last_used_ns = last_used_ns(&st) };
+		buf_printf(&entry->dir, LAYOUT_TABLES "/%s", file->d_name);
+		if (!*buf_str(&entry->dir))
+			return -ENOMEM;
+		*total += entry->size;
+	}
+	return 0;
+}
+
+static int remove_entry(struct store *store, DIR *tables, const struct store_entry *entry)
+{
+	if (entry->id.size)
+		return store_remove(store, &entry->id);
+	return unlinkat(dirfd(tables), basename(entry->dir.data), 0) ? -errno : 0;
+}
+
+int store_trim(struct store *store, const struct store_trim *trim, uint64_t *left)
+{
+	auto_closedir DIR *tables = open_dir(store->root, LAYOUT_TABLES);
+	auto_with(entries_release) struct buf entries = {};
+	size_t count;
+	int err;
+
+	*left = 0;
+	err = read_entries(store, &entries, left) ?: read_tables(tables, &entries, left);
+	count = buf_count(&entries, struct store_entry);
 	if (count)
 		qsort(entries.data, count, sizeof(struct store_entry), compare_use);
 	for (size_t i = 0; i < count && !err; i++) {
 		const struct store_entry *entry = &buf_items(&entries, struct store_entry)[i];
 
-		if ((entry->dir.len && (total <= trim->max_size || !entry->size)) ||
+		if ((entry->dir.len && (*left <= trim->max_size || !entry->size)) ||
 		    (trim->may_remove && !trim->may_remove(trim->ctx, entry)))
 			continue;
-		err = store_remove(store, &entry->id);
+		err = remove_entry(store, tables, entry);
 		err = err == -ENOENT ? 0 : err;
-		total -= entry->size;
+		*left -= err ? 0 : entry->size;
 	}
 	return err;
 }

@@ -38,5 +38,8 @@ struct store_trim {
 	void *ctx;
 };
 
-/* Removes stale links, and the least recently used entries until the rest fits. */
-int store_trim(struct store *store, const struct store_trim *trim);
+/*
+ * Removes stale links, and the least recently used entries until the rest fits. An unwind table
+ * counts as an entry without an id. *@left gets the size of what stays.
+ */
+int store_trim(struct store *store, const struct store_trim *trim, uint64_t *left);

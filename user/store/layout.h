@@ -12,6 +12,7 @@
 #define LAYOUT_OTHER "[other]"
 /* Unwind tables. perf looks only where a link or a mapping's path leads, so never here. */
 #define LAYOUT_TABLES "[unwind]"
+#define LAYOUT_TABLE_KEY "key" /* the one file there that is no table */
 
 /* Files in an entry. */
 #define LAYOUT_ELF "elf"

@@ -10,7 +10,6 @@
 #include "base/open.h"
 #include "elf/unwind_table.h"
 
-#define KEY_FILE "key"
 #define NAME_SIZE 48
 
 struct table_store {
@@ -22,7 +21,7 @@ struct table_store {
 /* Whoever else can read the key, or has chosen it, can forge names and checksums. */
 static int read_key(struct table_store *tables)
 {
-	auto_close int fd = open_regular(tables->dir, KEY_FILE, RESOLVE_NO_SYMLINKS);
+	auto_close int fd = open_regular(tables->dir, LAYOUT_TABLE_KEY, RESOLVE_NO_SYMLINKS);
 	struct stat st;
 
 	if (fd < 0)
@@ -47,7 +46,7 @@ static int make_key(struct table_store *tables, bool replace)
 	if (!err)
 		err = write_all(draft_fd(draft), &tables->key, sizeof(tables->key));
 	if (!err)
-		err = draft_publish(draft, tables->dir, KEY_FILE, replace);
+		err = draft_publish(draft, tables->dir, LAYOUT_TABLE_KEY, replace);
 	/* Another run was faster. */
 	return err == -EEXIST ? read_key(tables) : err;
 }

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "cli/metrics.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/outfile.h"
+#include "cli/summary.h"
+
+#define INTERVAL_NS (5 * NSEC_PER_SEC)
+#define MAX_STATM 256
+
+static void begin(struct buf *out, const char *name, const char *type, const char *help)
+{
+	buf_printf(out, "# HELP bidcollect_%s %s\n# TYPE bidcollect_%s %s\n", name, help, name,
+		   type);
+}
+
+static void add_count(struct buf *out, const char *series, uint64_t value)
+{
+	buf_printf(out, "bidcollect_%s %" PRIu64 "\n", series, value);
+}
+
+static void add_seconds(struct buf *out, const char *series, uint64_t ns)
+{
+	buf_printf(out, "bidcollect_%s %.3f\n", series, (double)ns / NSEC_PER_SEC);
+}
+
+static void add_counter(struct buf *out, const char *name, uint64_t value, const char *help)
+{
+	begin(out, name, "counter", help);
+	add_count(out, name, value);
+}
+
+static void add_gauge(struct buf *out, const char *name, uint64_t value, const char *help)
+{
+	begin(out, name, "gauge", help);
+	add_count(out, name, value);
+}
+
+static void add_stats(struct buf *out, const struct bidcollect_stats *stats)
+{
+	add_counter(out, "samples_taken_total", stats->samples_taken, "Samples taken.");
+	add_counter(out, "samples_kept_total", stats->samples_kept, "Samples written.");
+	add_counter(out, "samples_lost_total", stats->samples_lost,
+		    "Samples taken but not written.");
+	add_counter(out, "records_lost_total", stats->records_lost,
+		    "Lost records of tasks, modules and unsampled mappings.");
+	add_counter(out, "user_stacks_total", stats->user_stacks, "User stacks unwound by tables.");
+	add_counter(out, "user_stacks_complete_total", stats->complete_stacks,
+		    "User stacks that reached the root of their thread.");
+	add_counter(out, "files_total", stats->files_completed, "Files of a series completed.");
+	add_counter(out, "written_bytes_total", stats->bytes_written,
+		    "Bytes of recordings written.");
+	begin(out, "binaries_total", "counter",
+	      "Binaries recorded, by where their build id came from.");
+	add_count(out, "binaries_total{id_source=\"kernel\"}", stats->ids_from_kernel);
+	add_count(out, "binaries_total{id_source=\"loader\"}", stats->ids_from_loader);
+	add_count(out, "binaries_total{id_source=\"none\"}", stats->ids_missing);
+	add_gauge(out, "uncached_binaries", stats->binaries_not_cached,
+		  "Binaries that could not be copied to the cache.");
+	add_gauge(out, "unwind_table_bytes", stats->unwind_table_bytes,
+		  "Memory of the unwind tables.");
+}
+
+static uint64_t resident_bytes(pid_t pid)
+{
+	auto_buf struct buf path = {}, statm = {};
+	const char *second;
+
+	buf_printf(&path, "/proc/%d/statm", pid);
+	second = read_file(buf_str(&path), &statm, MAX_STATM) ? NULL : strchr(buf_str(&statm), ' ');
+	return second ? strtoull(second, NULL, 10) * getpagesize() : 0;
+}
+
+static void add_own_use(struct buf *out, struct metrics *metrics, pid_t helper)
+{
+	clockid_t clock;
+
+	if (helper && !clock_getcpuclockid(helper, &clock))
+		metrics->helper_cpu_ns = max_u64(metrics->helper_cpu_ns, clock_ns(clock));
+	begin(out, "cpu_seconds_total", "counter", "CPU time of bidcollect's own processes.");
+	add_seconds(out, "cpu_seconds_total{process=\"loader\"}",
+		    clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+	add_seconds(out, "cpu_seconds_total{process=\"helper\"}", metrics->helper_cpu_ns);
+	begin(out, "resident_memory_bytes", "gauge",
+	      "Resident memory of bidcollect's own processes.");
+	add_count(out, "resident_memory_bytes{process=\"loader\"}", resident_bytes(getpid()));
+	add_count(out, "resident_memory_bytes{process=\"helper\"}",
+		  helper ? resident_bytes(helper) : 0);
+	begin(out, "start_time_seconds", "gauge", "When recording began, since the epoch.");
+	add_seconds(out, "start_time_seconds", metrics->started);
+	add_gauge(out, "recording", helper > 0, "1 while recording, and 0 afterwards.");
+}
+
+/* The file is for another user's exporter, and holds no name or path. */
+static int write_metrics(struct metrics *metrics, const struct bidcollect_session *session)
+{
+	struct bidcollect_stats stats = stats_of(session);
+	auto_ptr(outfile_free) struct outfile *file = NULL;
+	auto_buf struct buf text = {};
+	int err;
+
+	metrics->next_write = now_ns() + INTERVAL_NS;
+	metrics->files_completed = stats.files_completed;
+	add_stats(&text, &stats);
+	add_own_use(&text, metrics, bidcollect_session_helper(session));
+	err = text.err ?: outfile_open(metrics->path, 0644, NULL, &file);
+	err = err ?: outfile_write(file, text.data, text.len);
+	return err ?: outfile_publish(file, false);
+}
+
+int metrics_start(struct metrics *metrics, const struct bidcollect_session *session)
+{
+	int err;
+
+	metrics->started = clock_ns(CLOCK_REALTIME);
+	err = metrics->path ? write_metrics(metrics, session) : 0;
+	return err ? log_errno(metrics->log, err, "cannot write %s", metrics->path) : 0;
+}
+
+void metrics_write(struct metrics *metrics, const struct bidcollect_session *session)
+{
+	int err = metrics->path ? write_metrics(metrics, session) : 0;
+
+	if (err && !metrics->failing)
+		log_warn(metrics->log, "cannot update %s: %s", metrics->path, strerror(-err));
+	metrics->failing = err;
+}
+
+void metrics_update(struct metrics *metrics, const struct bidcollect_session *session)
+{
+	if (metrics->path && (now_ns() >= metrics->next_write ||
+			      stats_of(session).files_completed != metrics->files_completed))
+		metrics_write(metrics, session);
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "cli/record_series.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/number.h"
+
+static bool parse_duration(const char *text, uint64_t *ms)
+{
+	static const struct {
+		const char *name;
+		uint64_t ms;
+	} units[] = {
+		{ "ms", 1 }, { "s", 1000 }, { "m", 60000 }, { "h", 3600000 }, { "d", 86400000 }
+	};
+	char *unit;
+	uint64_t count = strtoull(text, &unit, 10);
+
+	for (size_t i = 0; isdigit((unsigned char)*text) && i < ARRAY_SIZE(units); i++) {
+		if (strcmp(unit, units[i].name) != 0)
+			continue;
+		if (__builtin_mul_overflow(count, units[i].ms, ms))
+			*ms = UINT64_MAX;
+		return true;
+	}
+	return false;
+}
+
+/* As in perf, 1m is a minute and 1M a mebibyte, and a bare number is neither. */
+const char *set_switch_output(struct bidcollect_opts *opts, const char *value)
+{
+	uint64_t number;
+
+	opts->flags |= BIDCOLLECT_SERIES;
+	if (!value || !strcmp(value, "signal"))
+		return NULL;
+	if (parse_duration(value, &opts->switch_ms))
+		return opts->switch_ms ? NULL : "the time cannot be zero";
+	if (!number_parse(value, &number) || number_parse_size(value, &opts->switch_size))
+		return "expected a time such as 30s, 5m, 1h or 1d, a size such as 100M, or signal";
+	return opts->switch_size ? NULL : "the size cannot be zero";
+}
+
+const char *check_series_flags(const struct bidcollect_opts *opts)
+{
+	bool series = opts->flags & BIDCOLLECT_SERIES;
+
+	if (series && opts->flags & BIDCOLLECT_TO_FD)
+		return "--switch-output and --timestamp-filename need files, not a pipe";
+	if (opts->max_files && !series)
+		return "--switch-max-files needs --switch-output";
+	if (opts->cache_budget && opts->cache_max_size)
+		return "--cache-budget and --cache-max-size cannot be combined";
+	return NULL;
+}
