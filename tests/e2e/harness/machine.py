@@ -4,7 +4,6 @@
 import platform
 import select
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -84,7 +83,7 @@ class Guest:
         answered = select.select([self.runner.stdout], [], [], timeout + 120)[0]
         status = self.runner.stdout.readline() if answered else ""
         if not status:
-            self.runner.send_signal(signal.SIGINT)
+            self.runner.terminate()
             self.close()
             pytest.fail(f"{self.name} stopped answering")
         shutil.rmtree(directory)
