@@ -10,7 +10,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-PACKAGES := libbpf libelf zlib liblzma libzstd libtraceevent
+PACKAGES := libbpf libelf libdw zlib liblzma libzstd libtraceevent
 ARCH = $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
 
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wundef -Wvla \
@@ -18,7 +18,7 @@ WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wundef -Wvl
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBIDCOLLECT_VERSION='"$(VERSION)"' -pthread \
 	-Iinclude -Iuser -isystem $(O)/include $(shell $(PKG_CONFIG) --cflags $(PACKAGES)) \
 	$(WARNINGS) -Wmissing-prototypes -Wstrict-prototypes
-USER_LIBS = -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES))
+USER_LIBS = -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty
 BPF_FLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(ARCH) -Iinclude -Ivmlinux \
 	$(WARNINGS)
 
@@ -55,6 +55,7 @@ $(O)/%.o: %.c
 	$(Q)$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(filter $(O)/user/collect/%,$(ROOM_OBJECTS)): | $(SKELETON)
+$(O)/user/export/flamegraph.o: user/export/flamegraph.css user/export/flamegraph.js
 
 $(O)/%.bpf.o: %.bpf.c
 	$(call say,BPF)

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "export/places.h"
+
+#include <limits.h>
+
+/* What a binary of the recording, or else the generated code of a process, is in the profile. */
+struct known {
+	const struct perfdata_binary *recorded;
+	uint64_t pid;
+
+	struct profile_binary *binary;
+};
+
+void places_release(struct places *places)
+{
+	pool_release(&places->known);
+}
+
+void places_follow(struct places *places, const struct perfdata_step *step)
+{
+	const struct perfdata_path *path = step->binary ? step->binary->path : NULL;
+	struct perfdata_parsed_mmap mmap;
+	const char *symbol;
+
+	if (!path || path->kind != PERFDATA_KIND_KERNEL || path->machine != PERFDATA_HOST_PID ||
+	    !perfdata_parse_mmap(step->record, &mmap))
+		return;
+	symbol = mmap.mapping.path + strlen(path->name);
+	if (*symbol && mmap.mapping.pgoff) {
+		places->anchor = profile_string(places->names->profile, symbol, SIZE_MAX);
+		places->anchor_address = mmap.mapping.pgoff;
+	}
+}
+
+/* perf's table has one id for a path, and does not say which of the files there had it. */
+static bool had_several_files(const struct perfdata_path *path)
+{
+	uint64_t inode = 0;
+
+	for (const struct perfdata_binary *binary = path->binaries; binary; binary = binary->next) {
+		if (inode && binary->is.inode && binary->is.inode != inode)
+			return true;
+		inode = binary->is.inode ?: inode;
+	}
+	return false;
+}
+
+static struct build_id trusted_id(const struct perfdata_binary *recorded)
+{
+	static const uint8_t zeros[BUILD_ID_MAX];
+	struct build_id id = *perfdata_recorded_id(recorded);
+
+	if (recorded->is.own_id.size)
+		return id;
+	if (had_several_files(recorded->path))
+		return (struct build_id){};
+	/* Before Linux 5.11, perf padded a short id to 20 bytes and did not store its length. */
+	if (id.size == BUILD_ID_MAX && !memcmp(id.data + 16, zeros, 4))
+		id.size = memcmp(id.data + 8, zeros, 8) ? 16 : 8;
+	return id;
+}
+
+static struct profile_binary *add_binary(struct places *places, struct profile_binary *binary)
+{
+	struct profile *profile = places->names->profile;
+
+	binary->path = profile_string(profile, binary->path, SIZE_MAX);
+	if (!binary->id.size && !binary->detail && profile_is_mapped(binary))
+		binary->detail = binary->path;
+	return pool_add(&profile->binaries, binary,
+			offsetof(struct profile_binary, kind) + sizeof(binary->kind),
+			sizeof(*binary));
+}
+
+/* A perf map has no id, so the one in /tmp only counts on the host that made the recording. */
+static struct profile_binary *add_jit(struct places *places, uint32_t pid)
+{
+	struct profile_binary binary = { .kind = CODE_JIT, .path = "[jit]" };
+	char map[PATH_MAX];
+	bool came_along;
+
+	snprintf(map, sizeof(map), "%s.maps/perf-%u.map", places->recording, pid);
+	came_along = !access(map, F_OK);
+	if (!came_along)
+		snprintf(map, sizeof(map), "/tmp/perf-%u.map", pid);
+	if (came_along || places->is_local)
+		binary.detail = profile_string(places->names->profile, map, SIZE_MAX);
+	return add_binary(places, &binary);
+}
+
+static struct profile_binary *add_recorded(struct places *places,
+					   const struct perfdata_binary *recorded)
+{
+	static const uint8_t kinds[] = {
+		[PERFDATA_KIND_FILE] = CODE_FILE,      [PERFDATA_KIND_VDSO] = CODE_VDSO,
+		[PERFDATA_KIND_KERNEL] = CODE_KERNEL,  [PERFDATA_KIND_MODULE] = CODE_MODULE,
+		[PERFDATA_KIND_MEMORY] = CODE_UNKNOWN,
+	};
+	struct profile_binary binary = {
+		.id = trusted_id(recorded),
+		.kind = kinds[recorded->path->kind],
+		.path = recorded->path->name,
+	};
+
+	if (binary.kind == CODE_KERNEL && recorded->path->machine == PERFDATA_HOST_PID)
+		binary.detail = places->anchor;
+	return add_binary(places, &binary);
+}
+
+static struct profile_binary *find_binary(struct places *places,
+					  const struct perfdata_binary *recorded, uint32_t pid)
+{
+	struct known key = { .recorded = recorded, .pid = recorded ? 0 : pid };
+	struct known *known = pool_add_struct(&places->known, &key, binary);
+
+	if (known && !known->binary)
+		known->binary = recorded ? add_recorded(places, recorded) : add_jit(places, pid);
+	return known ? known->binary : NULL;
+}
+
+static bool is_generated(const struct perfdata_binary *recorded)
+{
+	return !recorded || (!perfdata_recorded_id(recorded)->size &&
+			     !strncmp(recorded->path->name, "/memfd:", strlen("/memfd:")));
+}
+
+/* Makes the location's address an offset, and has its binary cover the range. */
+static void place_in_range(const struct places *places, const struct perfdata_range *range,
+			   struct profile_location *location)
+{
+	struct profile_binary *binary = location->binary;
+	uint64_t bias = range->start - range->pgoff;
+
+	if (binary->kind == CODE_KERNEL)
+		bias = binary->detail == places->anchor ? places->anchor_address : 0;
+	if (!binary->end) {
+		binary->bias = bias;
+		binary->start = range->start;
+	}
+	binary->start = min_u64(binary->start, range->start - bias + binary->bias);
+	binary->end = max_u64(binary->end, range->end - bias + binary->bias);
+	location->offset -= bias;
+}
+
+const struct profile_location *places_locate(struct places *places, uint32_t pid,
+					     const struct perfdata_frame *frame)
+{
+	const struct perfdata_range *range = frame->range;
+	struct profile_location location = { .offset = frame->address };
+	struct profile_binary other = { .kind = CODE_UNKNOWN, .path = "[unknown]" };
+
+	if (frame->cpumode == PERF_RECORD_MISC_KERNEL)
+		location.symbol = names_ksymbol(places->names, frame->address);
+	if (location.symbol) {
+		other = (struct profile_binary){ .kind = CODE_KERNEL_JIT, .path = "[kernel.jit]" };
+		location.binary = add_binary(places, &other);
+	} else if (range && frame->cpumode == PERF_RECORD_MISC_USER &&
+		   is_generated(range->binary)) {
+		location.binary = find_binary(places, NULL, pid);
+	} else if (range && range->binary) {
+		location.binary = find_binary(places, range->binary, pid);
+		if (location.binary)
+			place_in_range(places, range, &location);
+	} else {
+		location.binary = add_binary(places, &other);
+	}
+	if (!location.binary)
+		return NULL;
+	return pool_add_struct(&places->names->profile->locations, &location, function);
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A set of items that never move, numbered in the order of their arrival. Equal items are stored
+ * once, so they can be compared by address. Zeroed means empty. A failure sticks in @err.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/hash.h"
+
+/* In bytes. Past it, adding fails with -E2BIG. */
+#define POOL_SIZE_MAX (4ULL << 30)
+
+struct pool {
+	struct hash by_key;
+	struct buf items; /* pointers */
+	uint64_t size;
+	int err;
+};
+
+void pool_release(struct pool *pool);
+#define auto_pool auto_with(pool_release)
+
+/* An item's key is its first @key_size bytes, among which there must be no padding. */
+void *pool_find(const struct pool *pool, const void *key, size_t key_size);
+/* Returns the item with the key of @item, adding a copy of @item if there is none; or NULL. */
+void *pool_add(struct pool *pool, const void *item, size_t key_size, size_t size);
+/* For a struct whose key ends where @first_value begins. */
+#define pool_add_struct(pool, item, first_value)                                            \
+	((__typeof__(item))pool_add(pool, item, offsetof(__typeof__(*(item)), first_value), \
+				    sizeof(*(item))))
+const char *pool_add_string(struct pool *pool, const char *text);
+
+size_t pool_index(const void *item);
+size_t pool_key_size(const void *item);
+
+static inline size_t pool_count(const struct pool *pool)
+{
+	return buf_count(&pool->items, void *);
+}
+
+static inline void *pool_at(const struct pool *pool, size_t index)
+{
+	return buf_items(&pool->items, void *)[index];
+}
+
+#define pool_for_each(type, item, pool)                                     \
+	for (type *item = pool_count(pool) ? pool_at(pool, 0) : NULL; item; \
+	     item = pool_index(item) + 1 < pool_count(pool) ?               \
+			    pool_at(pool, pool_index(item) + 1) :           \
+			    NULL)
