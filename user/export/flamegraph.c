@@ -34,11 +34,14 @@ enum family {
 
 static const struct {
 	const char *name;
+	int name_width;
 	unsigned int hue, saturation, lightness;
 } families[] = {
-	[FAMILY_PROGRAM] = { "program", 20, 92, 72 }, [FAMILY_LIBRARY] = { "library", 43, 90, 68 },
-	[FAMILY_JIT] = { "JIT", 135, 45, 70 },	      [FAMILY_KERNEL] = { "kernel", 205, 72, 75 },
-	[FAMILY_OTHER] = { NULL, 220, 12, 85 },
+	[FAMILY_PROGRAM] = { "program", 51, 20, 92, 72 },
+	[FAMILY_LIBRARY] = { "library", 39, 43, 90, 68 },
+	[FAMILY_JIT] = { "JIT", 16, 135, 45, 70 },
+	[FAMILY_KERNEL] = { "kernel", 38, 205, 72, 75 },
+	[FAMILY_OTHER] = { NULL, 0, 220, 12, 85 },
 };
 
 struct canvas {
@@ -177,14 +180,14 @@ static void choose_boxes(struct canvas *canvas)
 
 static void add_legend(struct canvas *canvas)
 {
-	const int mark = 11, gap = 5, letter = 7;
+	const int mark = 11, gap = 5;
 	int x = 0;
 
 	buf_printf(canvas->out, "<g id=\"legend\" transform=\"translate(%d)\">", WIDTH - MARGIN);
 	for (enum family family = FAMILY_OTHER; family--;) {
 		if (!canvas->shows[family])
 			continue;
-		x -= mark + gap + letter * (int)strlen(families[family].name);
+		x -= mark + gap + families[family].name_width;
 		buf_printf(canvas->out,
 			   "<rect x=\"%d\" y=\"44\" width=\"%d\" height=\"%d\" rx=\"2\"", x, mark,
 			   mark);

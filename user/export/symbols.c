@@ -183,7 +183,8 @@ int symbols_load(struct symbols *symbols, const struct sources *sources,
 	else if (!profile_is_mapped(binary))
 		return 0;
 	else if (!binary->id.size)
-		symbols->why_none = "the recording has no sure build id for it";
+		symbols->why_none =
+			"no sure build id was recorded; 'bidcollect inject -b' may find one";
 	else if (binary->kind == CODE_KERNEL)
 		load_kernel(symbols, sources, binary);
 	else if (binary->kind == CODE_MODULE)

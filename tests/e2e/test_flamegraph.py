@@ -1,0 +1,143 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The flame graph in Chromium, worked with mouse and keyboard."""
+
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+
+from harness.exports import NAMES, build_names, folded
+from harness.lab import Lab
+
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+         "--disable-background-networking", "--disable-component-update",
+         "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1400,700"]
+TITLE = "</text><script>alert(1)</script>"
+CPP, RUST, _, SCRIPT, *_ = NAMES.values()
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+
+    def __getitem__(self, name):
+        return self.browser.find_element(By.ID, name)
+
+    def box(self, name):
+        """The widest of that name. Labels are cut to fit, so this asks the page's script."""
+        return self.browser.execute_script("""
+            return [...boxes.values()].filter(box => box.lines[0] === arguments[0])
+                .sort((a, b) => b.width - a.width)[0].group""", name)
+
+    def shape(self, name):
+        return self.box(name).find_element(By.TAG_NAME, "rect")
+
+    def width(self, name):
+        return self.browser.execute_script(
+            "return arguments[0].getBoundingClientRect().width", self.shape(name))
+
+    def label(self, name):
+        return self.box(name).find_element(By.TAG_NAME, "text").get_attribute("textContent")
+
+    def hover(self, name):
+        ActionChains(self.browser, duration=0).move_to_element(self.shape(name)).perform()
+        return self["details"].text.split("\n")
+
+    def click(self, name):
+        ActionChains(self.browser, duration=0).click(self.shape(name)).perform()
+
+    def type(self, *keys):
+        ActionChains(self.browser).send_keys(*keys).perform()
+
+
+@pytest.fixture(scope="module")
+def job(machine):
+    if machine.name != "local":
+        pytest.skip("needs no particular kernel")
+    lab = Lab(machine, "flamegraph")
+    binary = build_names(lab)
+    lab.run(f"""
+        record -g -e cpu-clock ./names 40
+        bidcollect export -o out.folded
+        bidcollect export -o out.svg --title '{TITLE}'
+    """)
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    options.add_argument(f"--user-data-dir={lab.file('browser')}")
+    service = Service(shutil.which("chromedriver"),
+                      env={"PATH": os.environ["PATH"], "HOME": str(lab.file("home"))})
+    with webdriver.Chrome(service=service, options=options) as browser:
+        yield SimpleNamespace(lab=lab, binary=binary, browser=browser,
+                              stacks=folded(lab, "out.folded"))
+
+
+@pytest.fixture
+def page(job, request):
+    job.browser.get(job.lab.file("out.svg").as_uri())
+    yield Page(job.browser)
+    job.browser.save_screenshot(str(job.lab.file(f"{request.node.originalname}.png")))
+    assert not job.browser.get_log("browser")
+
+
+def share(job, *names):
+    """Of the samples that pass through any of these functions."""
+    hits = sum(count for stack, count in job.stacks.items() if set(names) & set(stack))
+    return hits / job.stacks.total()
+
+
+def test_hover_shows_binary_and_id(job, page):
+    name, figures, path, build_id = page.hover("end_with_a_call")
+    assert (name, path) == ("end_with_a_call", job.binary.path)
+    assert build_id == f"build id {job.binary.id}"
+    count = round(share(job, name) * job.stacks.total())
+    assert figures == f"{share(job, name):.2%}, {count} samples"
+    ActionChains(job.browser, duration=0).move_to_element(page["title"]).perform()
+    assert not page["details"].is_displayed()
+
+
+def test_zoom(job, page):
+    whole, before = page.width("all"), page.width("finish")
+    assert whole > 1300 and before == pytest.approx(whole * share(job, "finish"), abs=2)
+    assert page.label(SCRIPT).endswith("…") and not page["reset"].is_displayed()
+    page.click("finish")
+    assert page.width("finish") == page.width("all") == pytest.approx(whole)
+    assert page.width("burn_names") > whole / 2 and not page.width(CPP)
+    page["reset"].click()
+    assert page.width("finish") == before
+    page.click(SCRIPT)
+    assert page.label(SCRIPT) == SCRIPT
+    page.type(Keys.ESCAPE)
+    assert page.width("finish") == before
+
+
+def test_search(job, page):
+    plain = page.shape(CPP).value_of_css_property("fill")
+    page.type("/", "SHOP::cart")
+    assert page["matched"].text == f"{share(job, CPP, RUST):.2%} of all"
+    marked = page.shape(CPP).value_of_css_property("fill")
+    assert plain != marked != page.shape("finish").value_of_css_property("fill")
+    # One stands on the other, and counts once.
+    page.type(Keys.ESCAPE, "^(finish|burn_names)$")
+    assert page["matched"].text == f"{share(job, 'finish'):.2%} of all"
+    assert page.shape(CPP).value_of_css_property("fill") == plain
+    page.click("finish")
+    assert page["matched"].text == "100.00% of this view"
+    for text, found in (job.binary.id[:8], True), ("absent((", False):
+        page["search"].click()
+        page.type(Keys.ESCAPE, text)
+        assert (page["matched"].text != "No match") == found
+
+
+def test_hostile_names_stay_text(job, page):
+    assert page["title"].text == TITLE
+    assert [page.hover(name)[0] for name in NAMES.values()] == list(NAMES.values())
+    assert not job.browser.title and not job.browser.find_elements(By.TAG_NAME, "img")
+    assert len(job.browser.find_elements(By.TAG_NAME, "script")) == 1
+    assert not job.browser.execute_script("return performance.getEntriesByType('resource')")
