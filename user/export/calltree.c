@@ -34,29 +34,26 @@ static const struct profile_binary *first_alike(struct calltree *tree,
 
 static int add_sample(struct calltree *tree, const struct profile_sample *sample, uint64_t width)
 {
-	size_t nr_frames = profile_depth(sample);
-	struct calltree_node *node = NULL;
+	struct calltree_node key = { .name = "all" };
+	size_t nr_left = profile_depth(sample);
 
-	for (unsigned int depth = 0; depth < nr_frames + 2; depth++) {
-		struct calltree_node key = { .parent = node,
-					     .name = depth ? sample->comm : "all",
-					     .depth = depth };
+	for (;;) {
+		struct calltree_node *node = pool_add_struct(&tree->nodes, &key, count);
 
-		if (depth >= 2) {
-			const struct profile_location *location =
-				sample->stack[nr_frames + 1 - depth];
-
-			key.name = location->function->name;
-			key.binary = first_alike(tree, location->binary);
-		}
-		node = pool_add_struct(&tree->nodes, &key, count);
 		if (!node)
 			return tree->nodes.err;
 		node->count += sample->count;
 		node->width += width;
+		if (!nr_left) {
+			node->own_count += sample->count;
+			return tree->binaries.err;
+		}
+		key = (struct calltree_node){ node, sample->comm, .depth = node->depth + 1 };
+		if (node->parent) {
+			key.name = sample->stack[--nr_left]->function->name;
+			key.binary = first_alike(tree, sample->stack[nr_left]->binary);
+		}
 	}
-	node->own_count += sample->count;
-	return tree->binaries.err;
 }
 
 static int by_row_and_name(const void *a, const void *b)
@@ -73,9 +70,9 @@ int calltree_build(struct calltree *tree, const struct profile *profile)
 	int err = 0;
 
 	profile_for_each_sample(sample, profile) {
-		err = err   ?:
-			      add_sample(tree, sample,
-					 profile->event->period ? sample->period : sample->count);
+		uint64_t width = profile->event->period ? sample->period : sample->count;
+
+		err = err ?: add_sample(tree, sample, width);
 	}
 	buf_add(&tree->order, tree->nodes.items.data, tree->nodes.items.len);
 	if (err || !tree->order.len)

@@ -23,6 +23,24 @@ static void add_frame(struct buf *text, const char *name)
 	}
 }
 
+static int add_sample(struct pool *lines, struct pool *stacks, const struct profile_sample *sample,
+		      uint64_t weight)
+{
+	auto_buf struct buf text = {};
+	struct line key = {}, *line;
+
+	add_frame(&text, sample->comm);
+	for (size_t i = profile_depth(sample); i--;) {
+		buf_add(&text, ";", 1);
+		add_frame(&text, sample->stack[i]->function->name);
+	}
+	key.stack = pool_add_string(stacks, buf_str(&text));
+	line = pool_add_struct(lines, &key, weight);
+	if (line)
+		line->weight += weight;
+	return text.err ?: stacks->err ?: lines->err;
+}
+
 static int by_stack(const void *a, const void *b)
 {
 	return strcmp(((const struct line *)a)->stack, ((const struct line *)b)->stack);
@@ -30,32 +48,23 @@ static int by_stack(const void *a, const void *b)
 
 int export_folded(const struct profile *profile, const struct export_opts *opts, struct buf *out)
 {
-	auto_buf struct buf text = {}, list = {};
-	auto_pool struct pool stacks = {};
-	struct line *lines;
+	auto_pool struct pool lines = {}, stacks = {};
+	auto_buf struct buf list = {};
+	struct line *sorted;
+	int err = 0;
 
 	profile_for_each_sample(sample, profile) {
-		struct line line = {};
+		uint64_t weight = opts->by_period ? sample->period : sample->count;
 
-		text.len = 0;
-		add_frame(&text, sample->comm);
-		for (size_t i = profile_depth(sample); i--;) {
-			buf_add(&text, ";", 1);
-			add_frame(&text, sample->stack[i]->function->name);
-		}
-		line.stack = pool_add_string(&stacks, buf_str(&text));
-		if (buf_count(&list, struct line) < pool_count(&stacks))
-			buf_add(&list, &line, sizeof(line));
-		if (text.err || stacks.err || list.err)
-			return text.err ?: stacks.err ?: list.err;
-		buf_items(&list, struct line)[pool_index(line.stack)].weight +=
-			opts->by_period ? sample->period : sample->count;
+		err = err ?: add_sample(&lines, &stacks, sample, weight);
 	}
-	lines = buf_items(&list, struct line);
-	if (!lines)
-		return 0;
-	qsort(lines, pool_count(&stacks), sizeof(*lines), by_stack);
-	for (size_t i = 0; i < pool_count(&stacks); i++)
-		buf_printf(out, "%s %" PRIu64 "\n", lines[i].stack, lines[i].weight);
+	pool_for_each(struct line, line, &lines)
+		buf_add(&list, line, sizeof(*line));
+	if (err || list.err || !list.len)
+		return err ?: list.err;
+	sorted = buf_items(&list, struct line);
+	qsort(sorted, pool_count(&lines), sizeof(*sorted), by_stack);
+	for (size_t i = 0; i < pool_count(&lines); i++)
+		buf_printf(out, "%s %" PRIu64 "\n", sorted[i].stack, sorted[i].weight);
 	return out->err;
 }
