@@ -118,9 +118,10 @@ def test_timer_samples_unwind_from_any_instruction(lab):
     recording = lab.record("WORK=$((4 * WORK)) record --call-graph dwarf ./stacks 1 timed")
     stacks = [[frame.symbol for frame in s.user_frames] for s in recording.of("timed")]
     assert sum("little_calls" in stack for stack in stacks) > 20
+    path = ["little_calls", "churn", "timed", "main"]
     for stack in filter(None, stacks):
         assert stack[-1] == "_start", stack
-        assert "little_calls" not in stack or stack[-6:-3] == ["little_calls", "timed", "main"]
+        assert "little_calls" not in stack or stack[-7:-3] == path
     assert any(frame.mapping.path == "[vdso]" for s in recording.samples for frame in s.user_frames)
 
 

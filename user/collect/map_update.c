@@ -4,6 +4,8 @@
 #include <bpf/bpf.h>
 #include <signal.h>
 
+#include "base/cleanup.h"
+
 #define STACK_SIZE (256 << 10)
 
 static void *run(void *arg)
@@ -15,6 +17,7 @@ static void *run(void *arg)
 	else
 		update->err = bpf_map_update_elem(update->map_fd, &update->key, &update->value_fd,
 						  0);
+	close_fd(&update->value_fd);
 	return NULL;
 }
 

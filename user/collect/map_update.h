@@ -11,14 +11,14 @@
 
 struct map_update {
 	int map_fd;
-	int value_fd; /* negative to delete */
+	int value_fd; /* negative to delete; closed when the change is made */
 	uint64_t key; /* a shorter key is its first bytes */
 	int err;
 	bool running;
 	pthread_t thread;
 };
 
-/* Until it has finished, @update must not move and its descriptors must stay open. */
+/* Until it has finished, @update must not move and the map must stay open. */
 void map_update_start(struct map_update *update);
 bool map_update_finished(struct map_update *update);
 /* Returns its result. */

@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
 
 #include "collect/cpus.h"
@@ -89,7 +90,11 @@ int rings_create(struct rings **out, uint64_t size, const struct logger *log)
 		return log_errno(log, err, "cannot create %zu rings of %llu KiB", count,
 				 (unsigned long long)rings->size >> 10);
 	for (struct ring *ring = rings->each; ring < rings->each + count; ring++) {
-		ring->install = (struct map_update){ rings->map_fd, ring->fd, .key = ring->index };
+		ring->install = (struct map_update){ rings->map_fd,
+						     fcntl(ring->fd, F_DUPFD_CLOEXEC, 0),
+						     .key = ring->index };
+		if (ring->install.value_fd < 0)
+			return log_errno(log, -errno, "cannot install the rings");
 		map_update_start(&ring->install);
 	}
 	*out = take_ptr(rings);

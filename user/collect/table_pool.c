@@ -5,9 +5,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
-#include "bidcollect/settings.h"
 #include "elf/unwind_table.h"
 
 static void table_free(struct table *table)
@@ -16,32 +14,34 @@ static void table_free(struct table *table)
 		return;
 	if (table->words)
 		munmap(table->words, table->size);
-	close_fd(&table->map_fd);
 	free(table);
 }
 
 DEFINE_AUTO(struct table, table_free)
 
+/* Returns the descriptor of its map. */
 static int table_create(struct table **out, size_t size)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, opts, .map_flags = BPF_F_INNER_MAP | BPF_F_MMAPABLE);
+	auto_close int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "unwind_table", sizeof(uint32_t),
+					   sizeof(uint64_t), size / sizeof(uint64_t), &opts);
 	auto_ptr(table_free) struct table *table = calloc(1, sizeof(*table));
+	struct bpf_map_info info = {};
+	uint32_t info_size = sizeof(info);
 	void *words;
 
-	if (!table)
-		return -ENOMEM;
+	if (fd < 0 || !table)
+		return fd < 0 ? fd : -ENOMEM;
 	table->refs = 1;
 	table->size = align_up(size, getpagesize());
-	table->map_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "unwind_table", sizeof(uint32_t),
-				       sizeof(uint64_t), size / sizeof(uint64_t), &opts);
-	if (table->map_fd < 0)
-		return table->map_fd;
-	words = mmap(NULL, table->size, PROT_READ | PROT_WRITE, MAP_SHARED, table->map_fd, 0);
+	bpf_obj_get_info_by_fd(fd, &info, &info_size);
+	table->map_id = info.id;
+	words = mmap(NULL, table->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (words == MAP_FAILED)
 		return -errno;
 	table->words = words;
 	*out = take_ptr(table);
-	return 0;
+	return take_fd(&fd);
 }
 
 int table_pool_init(struct table_pool *pool, uint64_t budget)
@@ -52,16 +52,13 @@ int table_pool_init(struct table_pool *pool, uint64_t budget)
 		uint64_t row;
 		struct bidcollect_unwind_rule rule;
 	} no_info = { { .nr_rows = 1, .nr_rules = 1 }, .row = BIDCOLLECT_UNWIND_HEADER_WORDS + 1 };
-	struct rlimit files = {};
-	int err = table_create(&pool->refusal, sizeof(no_info.header));
 
-	err = err ?: table_create(&pool->no_info, sizeof(no_info));
-	if (err)
-		return err;
-	memcpy(pool->no_info->words, &no_info, sizeof(no_info));
-	getrlimit(RLIMIT_NOFILE, &files);
-	pool->max_count = min_u64(files.rlim_cur / 4, BIDCOLLECT_MAX_TABLE_KEYS);
 	pool->budget = budget;
+	pool->refusal_fd = table_create(&pool->refusal, sizeof(no_info.header));
+	pool->no_info_fd = table_create(&pool->no_info, sizeof(no_info));
+	if (!pool->refusal || !pool->no_info)
+		return pool->refusal ? pool->no_info_fd : pool->refusal_fd;
+	memcpy(pool->no_info->words, &no_info, sizeof(no_info));
 	return 0;
 }
 
@@ -72,37 +69,42 @@ void table_pool_release(struct table_pool *pool)
 	hash_release(&pool->by_hash);
 	table_free(pool->no_info);
 	table_free(pool->refusal);
+	close_fd(&pool->no_info_fd);
+	close_fd(&pool->refusal_fd);
 }
 
 static int load(struct table_pool *pool, const struct keeper_table *made, struct table **out)
 {
 	auto_ptr(table_free) struct table *table = NULL;
-	int err = table_create(&table, made->size);
+	auto_close int fd = table_create(&table, made->size);
 
-	if (err || !table)
-		return err;
+	if (!table)
+		return fd;
 	if (pread(made->fd, table->words, made->size, 0) != (ssize_t)made->size)
 		return -EIO;
 	if (hash_add(&pool->by_hash, &table->node, made->hash))
 		return -ENOMEM;
 	pool->bytes += table->size;
 	*out = take_ptr(table);
-	return 0;
+	return take_fd(&fd);
 }
 
 int table_pool_add(struct table_pool *pool, const struct keeper_table *made, struct table **table)
 {
-	struct hash_node *twin = hash_find(&pool->by_hash, made->hash);
+	struct hash_node *node = hash_find(&pool->by_hash, made->hash);
+	struct table *twin = node ? container_of(node, struct table, node) : NULL;
 	uint64_t size = align_up(made->size, getpagesize());
+	/* Without CAP_SYS_ADMIN this fails, and the table is held twice. */
+	int fd = twin ? bpf_map_get_fd_by_id(twin->map_id) : -1;
 
-	if (twin) {
-		*table = container_of(twin, struct table, node);
-		(*table)->refs++;
-		return 0;
+	if (fd >= 0) {
+		twin->refs++;
+		*table = twin;
+		return fd;
 	}
 	if (size > pool->budget)
 		return -E2BIG;
-	if (pool->bytes + size > pool->budget || pool->by_hash.count >= pool->max_count)
+	if (pool->bytes + size > pool->budget)
 		return -ENOSPC;
 	return load(pool, made, table);
 }

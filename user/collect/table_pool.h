@@ -8,7 +8,7 @@
 struct table {
 	struct hash_node node;
 	unsigned int refs;
-	int map_fd;
+	uint32_t map_id;
 	void *words;
 	size_t size; /* in whole pages */
 };
@@ -16,15 +16,18 @@ struct table {
 struct table_pool {
 	struct hash by_hash;
 	uint64_t bytes, budget;
-	size_t max_count; /* each takes a descriptor */
 	/* For files that say nothing about unwinding, and for those whose table is not to be had.
 	 */
 	struct table *no_info, *refusal;
+	int no_info_fd, refusal_fd;
 };
 
-/* Fills a zeroed @pool. */
+/* Fills a zeroed @pool, which must be released even if this fails. */
 int table_pool_init(struct table_pool *pool, uint64_t budget);
 void table_pool_release(struct table_pool *pool);
-/* Returns 0 and a reference, -ENOSPC if other tables must go first, or -E2BIG if none would do. */
+/*
+ * Gives a reference, and returns a descriptor for the table's map: the pool keeps none, however
+ * many tables it has. Fails with -ENOSPC if others must go first, and -E2BIG if none would do.
+ */
 int table_pool_add(struct table_pool *pool, const struct keeper_table *made, struct table **table);
 void table_pool_put(struct table_pool *pool, struct table *table);

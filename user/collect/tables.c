@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include "base/buf.h"
 #include "base/clock.h"
@@ -21,6 +22,14 @@
 /* Evicting what is in use would only trade one cold start for another. */
 #define MIN_IDLE_NS NSEC_PER_SEC
 #define MAX_UPDATES 16
+/* Each change to the map holds a descriptor. With fewer allowed than this, they go one by one. */
+#define PLENTY_OF_DESCRIPTORS 512
+
+/* A change to the map that waits for a thread. */
+struct change {
+	uint64_t content;
+	int map_fd; /* negative to delete */
+};
 
 struct binding {
 	struct hash_node node;
@@ -37,10 +46,11 @@ struct tables {
 	struct files *files;
 	struct table_pool pool;
 	struct hash bindings;
-	struct buf changed; /* the contents whose entry in the map is out of date */
+	struct buf changes;
 	struct map_update updates[MAX_UPDATES];
 	uint64_t now, next_sweep, next_news;
 	const struct logger *log;
+	bool one_by_one;
 	bool told_of_budget;
 };
 
@@ -54,17 +64,64 @@ static struct binding *find_binding(const struct tables *tables, uint64_t conten
 	return binding_of(hash_find(&tables->bindings, content | FILES_TABLE_COOKIE));
 }
 
-static void set_table(struct tables *tables, struct binding *binding, struct table *table)
+/* NULL if all are busy, or one is with @content: two changes to one key could overtake. */
+static struct map_update *idle_update(struct tables *tables, uint64_t content)
 {
-	if (binding->table != table)
-		buf_add_u64(&tables->changed, binding->content);
+	struct map_update *idle = NULL;
+
+	for (struct map_update *update = tables->updates; update < tables->updates + MAX_UPDATES;
+	     update++) {
+		if (map_update_finished(update))
+			idle = update;
+		else if (update->key == content)
+			return NULL;
+	}
+	return idle;
+}
+
+static void start_changes(struct tables *tables)
+{
+	struct change *changes = buf_items(&tables->changes, struct change);
+	size_t count = buf_count(&tables->changes, struct change), started;
+
+	for (started = 0; started < count; started++) {
+		struct map_update *update = idle_update(tables, changes[started].content);
+
+		if (!update)
+			break;
+		update->key = changes[started].content;
+		update->value_fd = changes[started].map_fd;
+		map_update_start(update);
+		if (tables->one_by_one)
+			map_update_wait(update);
+	}
+	if (started)
+		buf_splice(&tables->changes, 0, started * sizeof(*changes), NULL, 0);
+}
+
+static int duplicate(int fd)
+{
+	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/* Takes over the reference to @table, and @map_fd. BPF sends snapshots until it has the table. */
+static void set_table(struct tables *tables, struct binding *binding, struct table *table,
+		      int map_fd)
+{
+	if (!binding->table && !table)
+		return;
 	table_pool_put(&tables->pool, binding->table);
 	binding->table = table;
+	buf_add(&tables->changes, &(struct change){ binding->content, map_fd },
+		sizeof(struct change));
+	if (tables->changes.err)
+		close_fd(&map_fd);
+	start_changes(tables);
 }
 
 static void drop(struct tables *tables, struct binding *binding)
 {
-	set_table(tables, binding, NULL);
+	set_table(tables, binding, NULL, -1);
 	hash_remove(&tables->bindings, &binding->node);
 	free(binding);
 }
@@ -87,7 +144,7 @@ static bool evict_one(struct tables *tables)
 
 static void refuse(struct tables *tables, struct binding *binding)
 {
-	set_table(tables, binding, tables->pool.refusal);
+	set_table(tables, binding, tables->pool.refusal, duplicate(tables->pool.refusal_fd));
 	binding->deadline = tables->now + REFUSAL_NS;
 }
 
@@ -102,18 +159,17 @@ static void retry_later(struct tables *tables, struct binding *binding)
 static void admit(struct tables *tables, struct binding *binding, const struct keeper_table *made)
 {
 	struct table *table = NULL;
-	int err;
+	int fd;
 
 	do
-		err = table_pool_add(&tables->pool, made, &table);
-	while (err == -ENOSPC && evict_one(tables));
-	if (!err) {
-		set_table(tables, binding, table);
+		fd = table_pool_add(&tables->pool, made, &table);
+	while (fd == -ENOSPC && evict_one(tables));
+	if (fd >= 0) {
+		set_table(tables, binding, table, fd);
 		return;
 	}
-	if ((err == -ENOSPC || err == -E2BIG) && !tables->told_of_budget) {
-		log_warn(tables->log,
-			 "the unwind tables in use outgrow their budget of memory or descriptors");
+	if ((fd == -ENOSPC || fd == -E2BIG) && !tables->told_of_budget) {
+		log_warn(tables->log, "the unwind tables in use outgrow their budget");
 		tables->told_of_budget = true;
 	}
 	refuse(tables, binding);
@@ -128,7 +184,8 @@ static void take_table(struct tables *tables, struct binding *binding,
 		break;
 	case KEEPER_TABLE_NO_DATA:
 	case KEEPER_TABLE_FOREIGN:
-		set_table(tables, binding, tables->pool.no_info);
+		set_table(tables, binding, tables->pool.no_info,
+			  duplicate(tables->pool.no_info_fd));
 		break;
 	case KEEPER_TABLE_GONE:
 	case KEEPER_TABLE_CHANGED:
@@ -164,12 +221,15 @@ int tables_open(struct tables **out, struct files *files, int map_fd, uint64_t b
 		const struct logger *log)
 {
 	auto_ptr(tables_close) struct tables *tables = calloc(1, sizeof(*tables));
+	struct rlimit limit = {};
 	int err = -ENOMEM;
 
 	if (tables) {
 		*tables = (struct tables){ files, .log = log, .now = now_ns() };
+		getrlimit(RLIMIT_NOFILE, &limit);
+		tables->one_by_one = limit.rlim_cur < PLENTY_OF_DESCRIPTORS;
 		for (size_t i = 0; i < MAX_UPDATES; i++)
-			tables->updates[i] = (struct map_update){ map_fd, .value_fd = -1 };
+			tables->updates[i] = (struct map_update){ .map_fd = map_fd };
 		err = table_pool_init(&tables->pool, budget ?: TABLES_DEFAULT_BUDGET);
 	}
 	if (err)
@@ -183,15 +243,15 @@ void tables_close(struct tables *tables)
 {
 	if (!tables)
 		return;
-	for (size_t i = 0; i < MAX_UPDATES; i++) {
+	for (size_t i = 0; i < MAX_UPDATES; i++)
 		map_update_wait(&tables->updates[i]);
-		close_fd(&tables->updates[i].value_fd);
-	}
 	hash_for_each(&tables->bindings, node)
 		free(binding_of(node));
 	hash_release(&tables->bindings);
 	table_pool_release(&tables->pool);
-	buf_release(&tables->changed);
+	for (size_t i = 0; i < buf_count(&tables->changes, struct change); i++)
+		close_fd(&buf_items(&tables->changes, struct change)[i].map_fd);
+	buf_release(&tables->changes);
 	free(tables);
 }
 
@@ -249,39 +309,6 @@ void tables_touch(struct tables *tables, const struct mapping *mapping)
 		binding->last_used = tables->now;
 }
 
-/* NULL if all are busy, or one is with @content: two changes to one key could overtake. */
-static struct map_update *idle_update(struct tables *tables, uint64_t content)
-{
-	struct map_update *idle = NULL;
-
-	for (struct map_update *update = tables->updates; update < tables->updates + MAX_UPDATES;
-	     update++) {
-		if (update->running && update->key == content)
-			return NULL;
-		if (!update->running)
-			idle = update;
-	}
-	return idle;
-}
-
-static bool start_update(struct tables *tables, uint64_t content)
-{
-	const struct binding *binding = find_binding(tables, content);
-	struct map_update *update = idle_update(tables, content);
-
-	if (!update)
-		return false;
-	update->key = content;
-	if (binding && binding->table) {
-		/* The table may be evicted before the thread gets to it. */
-		update->value_fd = fcntl(binding->table->map_fd, F_DUPFD_CLOEXEC, 0);
-		if (update->value_fd < 0)
-			return false;
-	}
-	map_update_start(update);
-	return true;
-}
-
 static void end_refusals(struct tables *tables)
 {
 	hash_for_each(&tables->bindings, node) {
@@ -295,24 +322,12 @@ static void end_refusals(struct tables *tables)
 
 bool tables_update(struct tables *tables)
 {
-	uint64_t *changed;
-	size_t left = 0;
-
 	tables->now = now_ns();
 	if (tables->now > tables->next_sweep) {
 		tables->next_sweep = tables->now + REFUSAL_NS / 2;
 		end_refusals(tables);
 	}
-	for (size_t i = 0; i < MAX_UPDATES; i++) {
-		if (map_update_finished(&tables->updates[i]))
-			close_fd(&tables->updates[i].value_fd);
-	}
-	changed = buf_items(&tables->changed, uint64_t);
-	for (size_t i = 0; i < buf_count(&tables->changed, uint64_t); i++) {
-		if (!start_update(tables, changed[i]))
-			changed[left++] = changed[i];
-	}
-	tables->changed.len = left * sizeof(*changed);
+	start_changes(tables);
 	if (tables->now < tables->next_news)
 		return false;
 	/* Even without replies, since waits run out. */

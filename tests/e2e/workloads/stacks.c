@@ -165,10 +165,11 @@ static frame void little_calls(void)
 }
 
 /* For a timer: nearly all of its time is in prologues, epilogues, PLT stubs and the vdso. */
-static inline __attribute__((always_inline)) void churn(void)
+static frame void churn(void)
 {
 	for (int i = 0; i < 100; i++)
 		little_calls();
+	keep(0);
 }
 
 static void timed(void)
