@@ -6,6 +6,7 @@
 #pragma once
 
 #include "filter.h"
+#include "made_record.h"
 #include "snapshot.h"
 
 #define RAW_MAX 8192 /* PERF_MAX_TRACE_SIZE */
@@ -25,7 +26,7 @@ struct lane {
 	u32 index;
 	u64 raw; /* the kernel address of record.raw_size bytes */
 	struct user_regs regs; /* where the event happened */
-	u64 probe_record[3];
+	struct made_record made;
 	union {
 		struct filter_run filter;
 		struct user_stack stack;

@@ -48,6 +48,17 @@ static __always_inline u32 follow_key(u32 pid, u32 tid)
 	return settings.follow_threads ? tid : pid;
 }
 
+/* For a main thread that exits: a thread that is in exec is about to take over its number. */
+static __always_inline void hand_over_number(struct task_struct *leader)
+{
+	struct task_struct *heir = leader->signal->group_exec_task;
+	u32 pid, tid;
+
+	if (settings.follow_threads && heir && leader->pid == leader->tgid &&
+	    number_task(heir, &pid, &tid))
+		set_followed(pid, is_followed(tid));
+}
+
 static __always_inline bool is_target(struct task_struct *task, u32 pid, u32 tid)
 {
 	if (settings.follow && !is_followed(follow_key(pid, tid)))

@@ -73,5 +73,6 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	if (identify_target(task, &record.task))
 		send_task(&record, BIDCOLLECT_RECORD_EXIT,
 			  task->signal->live.counter ? 0 : BIDCOLLECT_TASK_LAST, task->real_parent);
+	hand_over_number(task);
 	return 0;
 }

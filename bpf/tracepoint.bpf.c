@@ -11,9 +11,6 @@
 
 #define PASS_ON 1
 
-/* Where a record's own fields start. */
-#define COMMON_FIELDS_SIZE 8
-
 static __always_inline struct bidcollect_event_settings *event_of(struct lane *lane)
 {
 	u32 index = lane->message.record.event;
@@ -59,61 +56,82 @@ __noinline int accept_firing(struct lane *lane)
 		return false;
 	if (event->period > 1 && !is_due(event, lane->message.record.event))
 		return false;
-	lane->message.record.period = event->period;
+	lane->message.record.period = event->period *
+				      (event->weight ? kread_word(lane->raw + event->weight) : 1);
 	lane->message.record.raw_size = at_most(record_size(event, lane->raw), RAW_MAX);
 	return true;
 }
 
-static __always_inline int sample_firing(void *ctx, struct lane *lane)
+/* The context is the record, with a pointer to the registers in place of its common fields. */
+__noinline int take_tracepoint(struct lane *lane)
 {
-	if (accept_firing(lane))
-		send_sample(ctx, lane);
+	struct bidcollect_event_settings *event = lane ? event_of(lane) : NULL;
+	u64 regs;
+
+	if (!event)
+		return false;
+	/* perf samples a system call where user code made it. */
+	if (event->source == BIDCOLLECT_SOURCE_SYSCALL)
+		regs = bpf_task_pt_regs(bpf_get_current_task_btf());
 	else
-		drop_sample(lane);
+		regs = kread_word(lane->raw);
+	bpf_probe_read_kernel(&lane->regs, sizeof(lane->regs), (void *)regs);
+	if (settings.copies && event->nr_copies) {
+		make_syscall_record(&lane->made, event, lane->raw);
+		lane->raw = (u64)&lane->made;
+	}
+	return accept_firing(lane);
+}
+
+/* The context is the registers. */
+static __always_inline bool take_probe(void *ctx, struct lane *lane)
+{
+	const struct bidcollect_event_settings *event = event_of(lane);
+
+	bpf_probe_read_kernel(&lane->regs, sizeof(lane->regs), ctx);
+	make_probe_record(&lane->made, ctx, &lane->regs,
+			  event && event->source == BIDCOLLECT_SOURCE_RETURN_PROBE);
+	lane->raw = (u64)&lane->made;
+	return accept_firing(lane);
+}
+
+/* Returns 0 at the end of a chain. */
+__noinline u32 next_event(u32 index)
+{
+	const struct bidcollect_event_settings *event = bpf_map_lookup_elem(&events, &index);
+
+	return event ? event->next : 0;
+}
+
+static __always_inline int sample_firing(void *ctx, bool is_probe)
+{
+	u32 index = bpf_get_attach_cookie(ctx);
+
+	for (u32 i = 0; i < BIDCOLLECT_MAX_CHAINED_EVENTS && i < settings.nr_events; i++) {
+		struct lane *lane = begin_sample(index);
+
+		if (lane) {
+			WRITE_ONCE(lane->raw, (u64)ctx);
+			if (is_probe ? take_probe(ctx, lane) : take_tracepoint(lane))
+				send_sample(ctx, lane);
+			else
+				drop_sample(lane);
+		}
+		index = next_event(index);
+		if (!index)
+			break;
+	}
 	return PASS_ON;
 }
 
-/* The context is the record, with a pointer to the registers in place of its common fields. */
 SEC("tracepoint")
 int on_tracepoint(void *ctx)
 {
-	struct lane *lane = begin_sample(bpf_get_attach_cookie(ctx));
-	const struct bidcollect_event_settings *event;
-	u64 regs;
-
-	if (!lane)
-		return PASS_ON;
-	event = event_of(lane);
-	WRITE_ONCE(lane->raw, (u64)ctx);
-	/* perf samples a system call where user code made it. */
-	if (event && event->source == BIDCOLLECT_SOURCE_SYSCALL)
-		regs = bpf_task_pt_regs(bpf_get_current_task_btf());
-	else
-		regs = kread_word((u64)ctx);
-	bpf_probe_read_kernel(&lane->regs, sizeof(lane->regs), (void *)regs);
-	return sample_firing(ctx, lane);
+	return sample_firing(ctx, false);
 }
 
-/* The context is the registers. The record does not exist yet, so we make it. */
 SEC("kprobe")
 int on_probe(void *ctx)
 {
-	struct lane *lane = begin_sample(bpf_get_attach_cookie(ctx));
-	const struct bidcollect_event_settings *event;
-	u64 *fields, ip;
-
-	if (!lane)
-		return PASS_ON;
-	event = event_of(lane);
-	bpf_probe_read_kernel(&lane->regs, sizeof(lane->regs), ctx);
-	ip = regs_ip(&lane->regs);
-	fields = lane->probe_record + COMMON_FIELDS_SIZE / sizeof(u64);
-	if (event && event->source == BIDCOLLECT_SOURCE_RETURN_PROBE) {
-		fields[0] = bpf_get_func_ip(ctx);
-		fields[1] = ip;
-	} else {
-		fields[0] = regs_in_user(&lane->regs) ? ip : ip - KPROBE_IP_BIAS;
-	}
-	lane->raw = (u64)lane->probe_record;
-	return sample_firing(ctx, lane);
+	return sample_firing(ctx, true);
 }

@@ -60,7 +60,7 @@ enum bidcollect_id_source {
 
 struct bidcollect_event_opts {
 	size_t sz;
-	const char *spec; /* as for perf record -e: one event, or a list with commas */
+	const char *spec; /* one event or glob, as for perf record -e; NULL for the default */
 	const char *filter; /* on a tracepoint's fields */
 	const char *cgroup; /* only tasks under this one, named from the root of cgroup v2 */
 };
@@ -200,7 +200,10 @@ struct bidcollect_opts {
 
 struct bidcollect_session;
 
-/* Does all that can fail, short of touching the output. Forks one helper process. */
+/*
+ * Does all that can fail, short of touching the output. Forks one helper process. Gives -EINVAL
+ * for options that make no sense, such as an unknown event.
+ */
 int bidcollect_session_open(const struct bidcollect_opts *opts,
 			    struct bidcollect_session **session);
 /* Begins to sample. A file that was at the output's path gets the suffix ".old". */

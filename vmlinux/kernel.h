@@ -193,6 +193,7 @@ struct pid {
 
 struct signal_struct {
 	atomic_t live;
+	struct task_struct *group_exec_task;
 };
 
 typedef struct {
@@ -220,6 +221,15 @@ struct task_struct {
 	struct files_struct *files;
 	struct signal_struct *signal;
 	u64 self_exec_id;
+	struct uprobe_task *utask;
+};
+
+struct uprobe_task {
+	unsigned long vaddr; /* while a probe's handlers run: their struct uprobe_dispatch_data */
+};
+
+struct uprobe_dispatch_data {
+	unsigned long bp_addr;
 };
 
 /* Modules */

@@ -35,6 +35,7 @@ struct bidcollect_settings {
 	__u8 sample_cgroup;
 	__u8 unwind; /* by the `tables` map, with snapshots where it lacks one */
 	__u8 filters; /* some event has one */
+	__u8 copies; /* some event has fields that are copied from user memory */
 };
 
 /* Writable while running. The `learn` program fills in the PID namespace. */
@@ -60,6 +61,18 @@ enum bidcollect_event_source {
 /* In the offset of a dynamic array's field: it is a __rel_loc, not a __data_loc. */
 #define BIDCOLLECT_FIELD_RELATIVE 0x8000
 
+#define BIDCOLLECT_MAX_CHAINED_EVENTS 8
+#define BIDCOLLECT_MAX_COPIES 3
+#define BIDCOLLECT_MAX_COPY_SIZE 165
+
+/* A field of a system call's record that holds what an argument points to. All are offsets. */
+struct bidcollect_copy {
+	__u8 field;
+	__u8 pointer;
+	__u8 length; /* of the argument that gives it, if any */
+	__u8 is_text;
+};
+
 /* A value of the `events` map. The key is also the attach cookie. */
 struct bidcollect_event_settings {
 	__u32 cgroup; /* index into the `cgroups` map, plus one */
@@ -72,6 +85,11 @@ struct bidcollect_event_settings {
 	__u32 filter; /* index of its first test, plus one */
 	__u32 fixed_size; /* of its record */
 	__u16 dynamic[BIDCOLLECT_MAX_DYNAMIC_FIELDS]; /* the offsets of such fields */
+	__u16 next; /* the index of a later event on the same tracepoint */
+	__u16 weight; /* the offset of a 64-bit field that tells how much a firing counts for */
+	__u8 nr_copies;
+	__u8 copy_size; /* the most bytes in each */
+	struct bidcollect_copy copies[BIDCOLLECT_MAX_COPIES];
 };
 
 #define BIDCOLLECT_MAX_FILTER_TESTS 64 /* in one filter */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -19,7 +20,7 @@ static volatile sig_atomic_t told_to_stop;
 static void note_signal(int number)
 {
 	if (number != SIGCHLD)
-		told_to_stop = 1;
+		told_to_stop = number;
 }
 
 /* The command has been forked, and so keeps the signal handling and limits that we were given. */
@@ -45,9 +46,17 @@ static void prepare_process(void)
 	}
 }
 
+/* While events are rare, no write would fail and tell us. */
+static bool reader_is_gone(const struct bidcollect_opts *opts)
+{
+	struct pollfd output = { .fd = opts->output_fd };
+
+	return opts->flags & BIDCOLLECT_TO_FD && poll(&output, 1, 0) > 0;
+}
+
 /* A signal that slips in before the wait is noticed at the session's next tick. */
-static void run(struct printer *printer, struct bidcollect_session *session,
-		struct workload *workload)
+static void run(struct printer *printer, const struct bidcollect_opts *opts,
+		struct bidcollect_session *session, struct workload *workload)
 {
 	uint64_t start = now_ns(), shown = start;
 
@@ -55,6 +64,8 @@ static void run(struct printer *printer, struct bidcollect_session *session,
 	while (!told_to_stop && !workload_reap(workload) && !bidcollect_session_poll(session, -1)) {
 		if (now_ns() - shown < PROGRESS_NS)
 			continue;
+		if (reader_is_gone(opts))
+			break;
 		shown = now_ns();
 		print_progress(printer, session, shown - start);
 	}
@@ -65,18 +76,27 @@ static int record(struct printer *printer, const struct bidcollect_opts *opts,
 		  struct workload *workload)
 {
 	auto_ptr(bidcollect_session_close) struct bidcollect_session *session = NULL;
-	int err;
+	int err = bidcollect_session_open(opts, &session);
+	bool cut_short;
 
-	if (bidcollect_session_open(opts, &session) || bidcollect_session_start(session))
-		return EXIT_FAILURE;
+	if (err)
+		return err == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+	/* The old output is still in place, and the command has not run. */
+	if (told_to_stop)
+		return EXIT_SIGNAL_BASE + told_to_stop;
+	err = bidcollect_session_start(session);
+	if (err)
+		return err == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE;
 	if (workload_run(workload, &printer->log))
 		return workload->status;
-	run(printer, session, workload);
+	run(printer, opts, session, workload);
 	err = bidcollect_session_stop(session);
-	workload_terminate(workload, &printer->log);
+	cut_short = workload_terminate(workload, &printer->log) && !told_to_stop;
 	print_summary(printer, session, opts->output_path ?: "the pipe");
-	/* A reader that has seen enough is no failure. */
-	return err && err != -EPIPE ? EXIT_FAILURE : workload->status;
+	/* Neither a reader that has seen enough nor a command that we chose to end is a failure. */
+	if (err && err != -EPIPE)
+		return EXIT_FAILURE;
+	return cut_short ? EXIT_SUCCESS : workload->status;
 }
 
 /* For the file's header. Readers expect a program, a subcommand, and then the flags. */

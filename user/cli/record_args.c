@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "cli/number.h"
+#include "base/number.h"
 #include "cli/record_flags.h"
 #include "cli/summary.h"
 
@@ -15,87 +15,21 @@
 #define MAX_ZSTD_LEVEL 22
 #define BOTH_CALLCHAINS (BIDCOLLECT_KERNEL_CALLCHAINS | BIDCOLLECT_USER_CALLCHAINS)
 
-/* The functions that take a flag's value return what is wrong with it, or NULL. */
-typedef const char *complaint;
-
-#define OUT_OF_MEMORY "out of memory"
-
-static char *keep_string(struct record_args *args, char *string)
+/* Leaves *@number alone unless @text is one from @min to @max. */
+static bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *number)
 {
-	buf_add(&args->strings, &string, sizeof(string));
-	if (!args->strings.err)
-		return string;
-	free(string);
-	return NULL;
-}
+	uint64_t value;
 
-static struct bidcollect_event_opts *event_at(const struct record_args *args, size_t index)
-{
-	return index < buf_count(&args->events, struct bidcollect_event_opts) ?
-		       buf_items(&args->events, struct bidcollect_event_opts) + index :
-		       NULL;
-}
-
-static complaint add_event(struct record_args *args, const char *spec)
-{
-	struct bidcollect_event_opts event = { .sz = sizeof(event), .spec = spec };
-
-	buf_add(&args->events, &event, sizeof(event));
-	return args->events.err ? OUT_OF_MEMORY : NULL;
-}
-
-/* Split here, since -G has an entry for each event. A comma between slashes is part of one. */
-static complaint add_events(struct record_args *args, const char *list)
-{
-	char *spec = keep_string(args, strdup(list));
-	bool in_terms = false;
-
-	args->last_list = buf_count(&args->events, struct bidcollect_event_opts);
-	for (char *at = spec; at && *at; at++) {
-		in_terms ^= *at == '/';
-		if (*at != ',' || in_terms)
-			continue;
-		*at = '\0';
-		add_event(args, spec);
-		spec = at + 1;
-	}
-	return spec ? add_event(args, spec) : OUT_OF_MEMORY;
-}
-
-static complaint add_filter(struct record_args *args, const char *filter)
-{
-	struct bidcollect_event_opts *first = event_at(args, args->last_list);
-	char *both;
-
-	if (!first)
-		return "it must follow the -e that it applies to";
-	if (first->filter) {
-		if (asprintf(&both, "(%s) && (%s)", first->filter, filter) < 0 ||
-		    !keep_string(args, both))
-			return OUT_OF_MEMORY;
-		filter = both;
-	}
-	for (size_t i = args->last_list; event_at(args, i); i++)
-		event_at(args, i)->filter = filter;
-	return NULL;
-}
-
-/* As in perf, one cgroup is for all events, and a list has one for each. */
-static complaint assign_cgroups(struct record_args *args)
-{
-	bool for_all = !strchr(args->cgroups, ',');
-	char *rest = keep_string(args, strdup(args->cgroups));
-
-	if (!rest || (!event_at(args, 0) && add_event(args, NULL)))
-		return OUT_OF_MEMORY;
-	for (size_t i = 0; event_at(args, i) && rest; i++)
-		event_at(args, i)->cgroup = for_all ? args->cgroups : strsep(&rest, ",");
-	return rest && !for_all ? "-G names more cgroups than there are events" : NULL;
+	if (number_parse(text, &value) || value < min || value > max)
+		return false;
+	*number = value;
+	return true;
 }
 
 static complaint add_tasks(struct record_args *args, const char *list, bool threads)
 {
-	char *rest = keep_string(args, strdup(list));
+	auto_free char *copy = strdup(list);
+	char *rest = copy;
 
 	if (args->pids.len && threads != !!(args->opts.flags & BIDCOLLECT_THREADS))
 		return "-p and -t cannot be combined";
@@ -160,6 +94,20 @@ static complaint set_u32(uint32_t *field, const char *value, uint32_t max, compl
 	return NULL;
 }
 
+static complaint set_u64(uint64_t *field, const char *value, uint64_t min, uint64_t max,
+			 complaint otherwise)
+{
+	return parse_number(value, min, max, field) ? NULL : otherwise;
+}
+
+static complaint set_frequency(struct bidcollect_opts *opts, const char *value)
+{
+	opts->frequency = BIDCOLLECT_FREQUENCY_MAX;
+	if (!strcasecmp(value, "max"))
+		return NULL;
+	return set_u64(&opts->frequency, value, 1, INT_MAX, "expected a positive number, or max");
+}
+
 static complaint set_max_stack(struct bidcollect_opts *opts, const char *value)
 {
 	return set_u32(&opts->max_stack, value, MAX_STACK, "expected from 1 to 512 frames");
@@ -167,8 +115,9 @@ static complaint set_max_stack(struct bidcollect_opts *opts, const char *value)
 
 static complaint set_size(uint64_t *field, const char *value)
 {
-	return parse_size(value, field) && *field ? NULL :
-						    "expected a size such as 500K, 64M or 2G";
+	if (number_parse_size(value, field) || !*field)
+		return "expected a size such as 500K, 64M or 2G";
+	return NULL;
 }
 
 static complaint set_call_graph(struct record_args *args, const char *mode)
@@ -196,13 +145,14 @@ static complaint set_ring_size(struct bidcollect_opts *opts, const char *value)
 }
 
 /* @names ends with NULL. */
-static bool choose(uint32_t *field, const char *value, const char *const *names)
+static complaint choose(uint32_t *field, const char *value, const char *const *names,
+			complaint otherwise)
 {
 	for (*field = 0; names[*field]; ++*field) {
 		if (!strcmp(names[*field], value))
-			return true;
+			return NULL;
 	}
-	return false;
+	return otherwise;
 }
 
 static complaint set_value(struct record_args *args, int key, const char *value)
@@ -213,22 +163,17 @@ static complaint set_value(struct record_args *args, int key, const char *value)
 
 	switch (key) {
 	case 'e':
-		return add_events(args, value);
+		return record_events_add(&args->events, value);
 	case FLAG_FILTER:
-		return add_filter(args, value);
+		return record_events_filter(&args->events, value);
+	case 'G':
+		return record_events_add_cgroups(&args->events, value);
 	case 'F':
-		opts->frequency = BIDCOLLECT_FREQUENCY_MAX;
-		return !strcasecmp(value, "max") ||
-				       parse_number(value, 1, INT_MAX, &opts->frequency) ?
-			       NULL :
-			       "expected a positive number, or max";
+		return set_frequency(opts, value);
 	case 'c':
-		return parse_number(value, 1, INT64_MAX, &opts->period) ?
-			       NULL :
-			       "expected a positive number";
+		return set_u64(&opts->period, value, 1, INT64_MAX, "expected a positive number");
 	case 'D':
-		return parse_number(value, 0, INT_MAX, &opts->delay_ms) ? NULL :
-									  "expected milliseconds";
+		return set_u64(&opts->delay_ms, value, 0, INT_MAX, "expected milliseconds");
 	case 'p':
 	case 't':
 		return add_tasks(args, value, key == 't');
@@ -252,12 +197,10 @@ static complaint set_value(struct record_args *args, int key, const char *value)
 	case 'm':
 		return set_ring_size(opts, value);
 	case FLAG_HOOKS:
-		return choose(&opts->hooks, value, hooks) ?
-			       NULL :
-			       "expected auto, counter, fentry or tracepoint";
+		return choose(&opts->hooks, value, hooks,
+			      "expected auto, counter, fentry or tracepoint");
 	case FLAG_ID_SOURCE:
-		return choose(&opts->id_source, value, sources) ? NULL :
-								  "expected auto, kernel or loader";
+		return choose(&opts->id_source, value, sources, "expected auto, kernel or loader");
 	default:
 		return "this flag of perf record is not supported";
 	}
@@ -268,8 +211,6 @@ static const char **string_for(struct record_args *args, int key)
 	switch (key) {
 	case 'C':
 		return &args->opts.cpus;
-	case 'G':
-		return &args->cgroups;
 	case 'o':
 		return &args->opts.output_path;
 	case FLAG_BUILDID_DIR:
@@ -396,7 +337,7 @@ static complaint choose_output(struct record_args *args)
 static complaint settle(struct record_args *args)
 {
 	struct bidcollect_opts *opts = &args->opts;
-	complaint why = args->cgroups ? assign_cgroups(args) : NULL;
+	complaint why = record_events_finish(&args->events, opts);
 
 	if (opts->frequency && opts->period)
 		return "-F and -c cannot be combined";
@@ -409,14 +350,11 @@ static complaint settle(struct record_args *args)
 	else if (!(opts->flags & BOTH_CALLCHAINS))
 		opts->flags |= BOTH_CALLCHAINS;
 	/* As in perf, these pick from all tasks, and a command only sets how long. */
-	args->whole_machine |= opts->cpus || args->cgroups || opts->flags & BIDCOLLECT_BY_UID;
+	args->whole_machine |= opts->cpus || args->events.cgroups.len ||
+			       opts->flags & BIDCOLLECT_BY_UID;
 	opts->pids = buf_items(&args->pids, pid_t);
 	opts->nr_pids = buf_count(&args->pids, pid_t);
-	for (size_t i = 0; event_at(args, i); i++)
-		buf_add(&args->event_pointers, &(void *){ event_at(args, i) }, sizeof(void *));
-	opts->events = (void *)args->event_pointers.data;
-	opts->nr_events = buf_count(&args->event_pointers, void *);
-	return why ?: args->event_pointers.err ? OUT_OF_MEMORY : choose_output(args);
+	return why ?: choose_output(args);
 }
 
 int record_args_parse(struct record_args *args, struct printer *printer, int argc, char **argv)
@@ -443,11 +381,7 @@ int record_args_parse(struct record_args *args, struct printer *printer, int arg
 
 void record_args_release(struct record_args *args)
 {
-	for (size_t i = 0; i < buf_count(&args->strings, char *); i++)
-		free(buf_items(&args->strings, char *)[i]);
-	buf_release(&args->strings);
-	buf_release(&args->events);
-	buf_release(&args->event_pointers);
+	record_events_release(&args->events);
 	buf_release(&args->pids);
 	perfconfig_release(&args->config);
 }

@@ -6,6 +6,7 @@
 #include "bidcollect.h"
 #include "cli/perfconfig.h"
 #include "cli/print.h"
+#include "cli/record_events.h"
 
 struct record_args {
 	struct bidcollect_opts opts;
@@ -14,12 +15,8 @@ struct record_args {
 
 	/* What @opts points into, and what it is made from. */
 	struct perfconfig config;
-	struct buf events; /* of struct bidcollect_event_opts */
-	struct buf event_pointers;
-	struct buf strings; /* of char *, to be freed */
+	struct record_events events;
 	struct buf pids;
-	size_t last_list; /* the first event of the latest -e */
-	const char *cgroups;
 	bool callchains, no_cache;
 };
 

@@ -62,7 +62,8 @@ static const struct flag {
 };
 
 static const char *const always_on[] = {
-	"buildid-mmap", "timestamp", "period", "raw-samples", "sample-cpu", "sample-identifier",
+	"buildid-mmap", "timestamp",	     "period",	     "raw-samples",
+	"sample-cpu",	"sample-identifier", "exclude-perf",
 };
 
 /* Listed so that none is taken for an abbreviation of one of ours. */
@@ -80,7 +81,6 @@ static const char *const unsupported[] = {
 	"data-page-size",
 	"debuginfod",
 	"dry-run",
-	"exclude-perf",
 	"group",
 	"intr-regs",
 	"kcore",
@@ -193,6 +193,7 @@ void print_record_help(void)
 		else
 			printf("\n%s:\n", flag->help);
 	}
-	puts("\nAlways on, and accepted: --buildid-mmap, -T, -P, -R, --sample-cpu, --sample-identifier.\n\n"
+	puts("\nAlways on, and accepted: --buildid-mmap, -T, -P, -R, --sample-cpu, --sample-identifier,\n"
+	     "--exclude-perf.\n\n"
 	     "Example: sudo bidcollect -a -g sleep 10 && sudo perf report");
 }

@@ -13,7 +13,6 @@
 
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
-#define EXIT_SIGNAL_BASE 128
 #define TERMINATE_WAIT_NS (2 * NSEC_PER_SEC)
 
 static int check_executable(const char *path)
@@ -116,20 +115,18 @@ bool workload_reap(struct workload *workload)
 	return true;
 }
 
-void workload_terminate(struct workload *workload, const struct logger *log)
+bool workload_terminate(struct workload *workload, const struct logger *log)
 {
 	uint64_t deadline = now_ns() + TERMINATE_WAIT_NS;
 
 	if (!workload->pid || workload_reap(workload))
-		return;
+		return false;
 	kill(workload->pid, SIGTERM);
 	while (!workload_reap(workload) && now_ns() < deadline)
 		usleep(1000);
 	if (workload->pid)
 		log_warn(log, "%s (process %d) goes on running", workload->name, workload->pid);
-	/* It has not failed: we ended it. */
-	if (workload->status == EXIT_SIGNAL_BASE + SIGTERM)
-		workload->status = 0;
+	return workload->status == EXIT_SIGNAL_BASE + SIGTERM;
 }
 
 void workload_release(struct workload *workload)

@@ -7,6 +7,8 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 
+#define EXIT_SIGNAL_BASE 128
+
 struct workload {
 	const char *name;
 	pid_t pid; /* 0 if there is none, or once it has been reaped */
@@ -26,8 +28,8 @@ int workload_fork(struct workload *workload, char *const *argv, bool quiet_stdou
 int workload_run(struct workload *workload, const struct logger *log);
 /* Whether it has ended. Never blocks. */
 bool workload_reap(struct workload *workload);
-/* Asks it to end, and waits briefly for that. */
-void workload_terminate(struct workload *workload, const struct logger *log);
+/* Asks it to end, and waits briefly for that. Returns whether our signal killed it. */
+bool workload_terminate(struct workload *workload, const struct logger *log);
 /* One that was never run exits by itself. */
 void workload_release(struct workload *workload);
 #define auto_workload auto_with(workload_release)

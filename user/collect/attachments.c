@@ -10,6 +10,8 @@
 #include <sys/socket.h>
 
 #define MAX_THREAD_SCANS 3
+/* The kernel detaches tracepoints one at a time, and waits out a grace period for each. */
+#define MANY_TRACEPOINTS 50
 #define ANY (-1)
 #define CPU_ONLINE_MESSAGE "online@/devices/system/cpu/cpu"
 
@@ -24,6 +26,7 @@ struct attachments {
 	const struct events *events;
 	const struct targets *targets;
 	struct buf links; /* of struct link */
+	size_t nr_tracepoints;
 	int uevent_fd;
 };
 
@@ -82,9 +85,11 @@ static int attach(struct attachments *attachments, size_t index, pid_t tid, int 
 		return -errno;
 	buf_add(&attachments->links, &(struct link){ link_fd, is_counter ? cpu : ANY },
 		sizeof(struct link));
-	if (!attachments->links.err)
-		take_fd(&link_fd);
-	return attachments->links.err;
+	if (attachments->links.err)
+		return attachments->links.err;
+	take_fd(&link_fd);
+	attachments->nr_tracepoints += !is_counter;
+	return 0;
 }
 
 static int explain(const struct attachments *attachments, size_t index, int err)
@@ -95,11 +100,9 @@ static int explain(const struct attachments *attachments, size_t index, int err)
 	if (err == -EMFILE)
 		return log_fail(log, err, "too many open files for %s: raise the limit (ulimit -n)",
 				event->name);
-	if (err == -EEXIST)
-		return log_fail(log, err, "the event %s is given twice", event->name);
 	if (event->attr.type != PERF_TYPE_TRACEPOINT &&
-	    (err == -ENOENT || err == -EOPNOTSUPP || err == -ENODEV))
-		return log_fail(log, err,
+	    (err == -ENOENT || err == -EOPNOTSUPP || err == -ENODEV || err == -EINVAL))
+		return log_fail(log, -EOPNOTSUPP,
 				"this machine cannot sample %s; cpu-clock works everywhere",
 				event->name);
 	return log_errno(log, err, "cannot sample %s", event->name);
@@ -109,10 +112,11 @@ static int explain(const struct attachments *attachments, size_t index, int err)
 static int attach_all(struct attachments *attachments, bool counters, pid_t tid, int cpu)
 {
 	for (size_t i = 0; i < events_count(attachments->events); i++) {
-		uint8_t source = events_at(attachments->events, i)->settings.source;
+		const struct event *event = events_at(attachments->events, i);
 		int err;
 
-		if (counters != (source == BIDCOLLECT_SOURCE_COUNTER))
+		if (event->is_chained ||
+		    counters != (event->settings.source == BIDCOLLECT_SOURCE_COUNTER))
 			continue;
 		err = attach(attachments, i, tid, cpu);
 		/* The thread has ended, or the CPU is offline. */
@@ -227,6 +231,10 @@ void attachments_close(struct attachments *attachments)
 {
 	if (!attachments)
 		return;
+	if (attachments->nr_tracepoints >= MANY_TRACEPOINTS)
+		log_info(attachments->programs->log,
+			 "waiting for the kernel to detach %zu tracepoints",
+			 attachments->nr_tracepoints);
 	close_links(attachments, ANY);
 	buf_release(&attachments->links);
 	close_fd(&attachments->uevent_fd);

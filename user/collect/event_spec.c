@@ -15,8 +15,8 @@
 		name, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config \
 	}
 
-static const struct counter_name {
-	const char *name;
+static const struct counter {
+	char name[32];
 	uint32_t type;
 	uint32_t config;
 } counters[] = {
@@ -48,16 +48,47 @@ static const struct counter_name {
 	SOFTWARE("emulation-faults", EMULATION_FAULTS),
 };
 
-/* Without a match, @spec->type is PERF_TYPE_MAX. */
+/* In the order of the kernel's PERF_COUNT_HW_CACHE_* numbers. */
+static const char *const caches[] = { "L1-dcache", "L1-icache", "LLC", "dTLB",
+				      "iTLB",	   "branch",	"node" };
+static const char *const cache_counts[][2] = {
+	{ "loads", "load-misses" },
+	{ "stores", "store-misses" },
+	{ "prefetches", "prefetch-misses" },
+};
+
+#define NR_CACHE_COUNTS (2 * ARRAY_SIZE(cache_counts))
+#define NR_COUNTERS (ARRAY_SIZE(counters) + ARRAY_SIZE(caches) * NR_CACHE_COUNTS)
+
+/* Those of the table, and then every count of every cache. */
+static struct counter counter_at(size_t index)
+{
+	struct counter counter = { .type = PERF_TYPE_HW_CACHE };
+	size_t cache, operation, missed;
+
+	if (index < ARRAY_SIZE(counters))
+		return counters[index];
+	index -= ARRAY_SIZE(counters);
+	cache = index / NR_CACHE_COUNTS;
+	operation = index % NR_CACHE_COUNTS / 2;
+	missed = index % 2;
+	counter.config = cache | operation << 8 | missed << 16;
+	snprintf(counter.name, sizeof(counter.name), "%s-%s", caches[cache],
+		 cache_counts[operation][missed]);
+	return counter;
+}
+
 static void look_up_counter(struct event_spec *spec)
 {
 	size_t digits = spec->name[0] == 'r' ? strlen(spec->name + 1) : 0;
 
 	spec->type = PERF_TYPE_MAX;
-	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-		if (!strcmp(counters[i].name, spec->name)) {
-			spec->type = counters[i].type;
-			spec->config = counters[i].config;
+	for (size_t i = 0; i < NR_COUNTERS; i++) {
+		struct counter counter = counter_at(i);
+
+		if (!strcmp(counter.name, spec->name)) {
+			spec->type = counter.type;
+			spec->config = counter.config;
 		}
 	}
 	if (digits && digits <= 16 && strspn(spec->name + 1, "0123456789abcdefABCDEF") == digits) {
@@ -122,24 +153,13 @@ static int parse_suffix(struct event_spec *spec, const char *at, const struct lo
 	return 0;
 }
 
-/* A comma inside /terms/ does not end an event. */
-static size_t spec_length(const char *list)
+int event_spec_parse(struct event_spec *spec, const char *text, const struct logger *log)
 {
-	bool in_terms = false;
 	size_t len;
 
-	for (len = 0; list[len] && (in_terms || list[len] != ','); len++)
-		in_terms ^= list[len] == '/';
-	return len;
-}
-
-int event_spec_next(const char **list, struct event_spec *spec, const struct logger *log)
-{
-	const char *text = *list + strspn(*list, " \t");
-	size_t len = spec_length(text);
-
 	*spec = (struct event_spec){};
-	*list = text[len] ? text + len + 1 : NULL;
+	text += strspn(text, " \t");
+	len = strlen(text);
 	while (len && isspace((unsigned char)text[len - 1]))
 		len--;
 	if (!len || len >= EVENT_NAME_MAX)
@@ -148,6 +168,9 @@ int event_spec_next(const char **list, struct event_spec *spec, const struct log
 	memcpy(spec->text, text, len);
 	if (*text == '{')
 		return log_fail(log, -EINVAL, "event %s: groups are not supported", spec->text);
+	if (!strncmp(text, "mem:", strlen("mem:")))
+		return log_fail(log, -EINVAL, "event %s: breakpoints are not supported",
+				spec->text);
 
 	len = strcspn(spec->text, ":/");
 	memcpy(spec->name, spec->text, len);
@@ -208,8 +231,11 @@ void suggestions_offer(struct suggestions *suggestions, const char *name)
 
 void suggestions_offer_counters(struct suggestions *suggestions)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-		suggestions_offer(suggestions, counters[i].name);
+	for (size_t i = 0; i < NR_COUNTERS; i++) {
+		struct counter counter = counter_at(i);
+
+		suggestions_offer(suggestions, counter.name);
+	}
 }
 
 int suggestions_refuse(const struct suggestions *suggestions, const struct logger *log)
@@ -218,6 +244,6 @@ int suggestions_refuse(const struct suggestions *suggestions, const struct logge
 
 	for (size_t i = 0; i < suggestions->count; i++)
 		buf_printf(&names, "%s%s", i ? ", " : "", suggestions->best[i].name);
-	return log_fail(log, -ENOENT, "unknown event %s; the nearest are: %s", suggestions->wrong,
+	return log_fail(log, -EINVAL, "unknown event %s; the nearest are: %s", suggestions->wrong,
 			buf_str(&names));
 }

@@ -18,8 +18,8 @@ struct event_spec {
 	uint64_t period, frequency;
 };
 
-/* Parses the first event of the comma-separated *@list. Leaves the rest there, or NULL. */
-int event_spec_next(const char **list, struct event_spec *spec, const struct logger *log);
+/* For a well-formed name that is no counter's, @spec->type is PERF_TYPE_MAX. */
+int event_spec_parse(struct event_spec *spec, const char *text, const struct logger *log);
 
 /* The few known names that are closest to a wrong one. Zero it, and set @wrong. */
 struct suggestions {
@@ -33,5 +33,5 @@ struct suggestions {
 
 void suggestions_offer(struct suggestions *suggestions, const char *name);
 void suggestions_offer_counters(struct suggestions *suggestions);
-/* Logs that there is no such event, and returns -ENOENT. */
+/* Logs that there is no such event, and returns -EINVAL. */
 int suggestions_refuse(const struct suggestions *suggestions, const struct logger *log);

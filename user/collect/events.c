@@ -16,7 +16,7 @@
 struct parser {
 	struct events *events;
 	const struct bidcollect_opts *opts;
-	struct bidcollect_event_opts group; /* the list that is being parsed */
+	struct bidcollect_event_opts given; /* the event or glob that is being parsed */
 	struct event_spec spec;
 	struct tracefs *tracefs;
 	const struct logger *log;
@@ -138,7 +138,7 @@ static int add_event(struct parser *parser, struct event *event, const char *nam
 	if (events_count(events) == MAX_EVENTS)
 		return log_fail(parser->log, -E2BIG, "at most %d events can be recorded",
 				MAX_EVENTS);
-	event->settings.cgroup = intern_cgroup(&events->cgroups, parser->group.cgroup);
+	event->settings.cgroup = intern_cgroup(&events->cgroups, parser->given.cgroup);
 	event->name = strdup(name);
 	if (event->name && !events->cgroups.err)
 		buf_add(&events->list, event, sizeof(*event));
@@ -152,7 +152,7 @@ static int add_counter(struct parser *parser)
 {
 	struct event event = { .attr = make_attr(parser) };
 
-	if (parser->group.filter)
+	if (parser->given.filter)
 		return log_fail(parser->log, -EINVAL,
 				"%s has no fields to filter on: only tracepoints do",
 				parser->spec.text);
@@ -162,31 +162,54 @@ static int add_counter(struct parser *parser)
 	return add_event(parser, &event, parser->spec.text);
 }
 
+/* The kernel runs a program once for a firing, so events on one tracepoint form a chain. */
+static int chain_to_earlier(struct parser *parser, struct event *event, const char *name)
+{
+	struct event *last = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < events_count(parser->events); i++) {
+		struct event *other = events_at(parser->events, i);
+
+		if (other->attr.type == event->attr.type &&
+		    other->attr.config == event->attr.config) {
+			last = other;
+			count++;
+		}
+	}
+	if (count == BIDCOLLECT_MAX_CHAINED_EVENTS)
+		return log_fail(parser->log, -EINVAL, "%s can be given at most %d times", name,
+				BIDCOLLECT_MAX_CHAINED_EVENTS);
+	if (last)
+		last->settings.next = events_count(parser->events);
+	event->is_chained = last;
+	return 0;
+}
+
 static int add_tracepoint(void *ctx, const char *name)
 {
 	struct parser *parser = ctx;
 	struct event event = { .attr = make_attr(parser) };
-	struct tracepoint tracepoint;
+	struct tep_event *format;
 	int err;
 
 	if (parser->spec.frequency || parser->spec.precise)
 		return log_fail(parser->log, -EINVAL,
 				"event %s: a tracepoint takes neither freq nor p; give it a period",
 				parser->spec.text);
-	err = tracefs_describe(parser->tracefs, name, &tracepoint, &event.settings);
-	if (!err && parser->group.filter)
-		err = filters_add(&parser->events->filters, parser->group.filter, tracepoint.format,
+	err = tracefs_describe(parser->tracefs, name, &format, &event.settings);
+	if (!err && parser->given.filter)
+		err = filters_add(&parser->events->filters, parser->given.filter, format,
 				  &event.settings, parser->log);
 	if (err)
 		return err;
 	event.attr.type = PERF_TYPE_TRACEPOINT;
-	event.attr.config = tracepoint.format->id;
+	event.attr.config = format->id;
 	event.attr.sample_type |= PERF_SAMPLE_RAW;
-	event.record_size = tracepoint.record_size;
 	event.settings.period = event.attr.sample_period;
 	event.settings.user_only = event.attr.exclude_kernel;
 	event.settings.skip_own = true;
-	return add_event(parser, &event, name);
+	return chain_to_earlier(parser, &event, name) ?: add_event(parser, &event, name);
 }
 
 static int offer_name(void *suggestions, const char *name)
@@ -213,6 +236,10 @@ static int add_spec(struct parser *parser)
 	if (!parser->spec.is_tracepoint)
 		return parser->spec.type == PERF_TYPE_MAX ? refuse_unknown(parser) :
 							    add_counter(parser);
+	if (!strncmp(parser->spec.name, "ftrace:", strlen("ftrace:")))
+		return log_fail(parser->log, -EOPNOTSUPP,
+				"%s is ftrace's own event, which BPF cannot sample",
+				parser->spec.name);
 	if (!parser->tracefs) {
 		int err = tracefs_open(&parser->tracefs, parser->log);
 
@@ -234,27 +261,24 @@ static const char *default_spec(const struct logger *log)
 	return "cpu-clock";
 }
 
-static int add_group(struct parser *parser)
+static int add_given(struct parser *parser)
 {
-	const char *list = parser->group.spec ?: default_spec(parser->log);
-	int err = 0;
+	const char *text = parser->given.spec ?: default_spec(parser->log);
 
-	while (list && !err)
-		err = event_spec_next(&list, &parser->spec, parser->log) ?: add_spec(parser);
-	return err;
+	return event_spec_parse(&parser->spec, text, parser->log) ?: add_spec(parser);
 }
 
 int events_parse(struct events *events, const struct bidcollect_opts *opts,
 		 const struct logger *log)
 {
 	auto_with(parser_release) struct parser parser = { events, opts, .log = log };
-	int err = opts->nr_events ? 0 : add_group(&parser);
+	int err = opts->nr_events ? 0 : add_given(&parser);
 
 	for (size_t i = 0; i < opts->nr_events && !err; i++) {
-		err = copy_sized(&parser.group, sizeof(parser.group), opts->events[i]);
+		err = copy_sized(&parser.given, sizeof(parser.given), opts->events[i]);
 		if (err)
 			return log_errno(log, err, "cannot use the options of event %zu", i);
-		err = add_group(&parser);
+		err = add_given(&parser);
 	}
 	if (err)
 		return err;
@@ -275,6 +299,15 @@ void events_release(struct events *events)
 	buf_release(&events->list);
 	buf_release(&events->cgroups);
 	filters_release(&events->filters);
+}
+
+bool events_copy_user_memory(const struct events *events)
+{
+	for (size_t i = 0; i < events_count(events); i++) {
+		if (events_at(events, i)->settings.nr_copies)
+			return true;
+	}
+	return false;
 }
 
 size_t events_from(const struct events *events, uint8_t source)

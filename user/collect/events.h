@@ -16,8 +16,7 @@ struct event {
 	char *name;
 	struct perf_event_attr attr; /* as the recording describes it */
 	struct bidcollect_event_settings settings;
-	/* Of a tracepoint's record, which may be more than BPF gets to see. */
-	uint32_t record_size;
+	bool is_chained; /* to an earlier event, whose attachment serves it too */
 };
 
 struct events {
@@ -44,6 +43,7 @@ void events_release(struct events *events);
 
 /* How many events have this enum bidcollect_event_source. */
 size_t events_from(const struct events *events, uint8_t source);
+bool events_copy_user_memory(const struct events *events);
 /* Whether this machine can sample the cycles event. */
 bool cycles_work(void);
 int perf_event_open(const struct perf_event_attr *attr, pid_t pid, int cpu);

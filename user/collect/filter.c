@@ -47,10 +47,15 @@ static size_t nr_tests(const struct compiler *compiler)
 	return buf_count(&compiler->filters->tests, struct bidcollect_test);
 }
 
-static bool eat(struct compiler *compiler, const char *token)
+static void skip_blanks(struct compiler *compiler)
 {
 	while (isspace((unsigned char)*compiler->at))
 		compiler->at++;
+}
+
+static bool eat(struct compiler *compiler, const char *token)
+{
+	skip_blanks(compiler);
 	if (strncmp(compiler->at, token, strlen(token)) != 0)
 		return false;
 	compiler->at += strlen(token);
@@ -109,6 +114,14 @@ static bool resolve_generic(const char *name, struct bidcollect_test *test, bool
 	return true;
 }
 
+/* An array of characters, or a pointer to one. */
+static bool holds_text(const struct tep_format_field *field)
+{
+	return strstr(field->type, "char") &&
+	       field->flags & (TEP_FIELD_IS_ARRAY | TEP_FIELD_IS_POINTER) &&
+	       strchr(field->type, '*') == strrchr(field->type, '*');
+}
+
 static bool resolve_field(struct compiler *compiler, char *name, struct bidcollect_test *test,
 			  bool *is_string)
 {
@@ -121,13 +134,10 @@ static bool resolve_field(struct compiler *compiler, char *name, struct bidcolle
 	field = tep_find_field(compiler->format, name);
 	if (!field)
 		return resolve_generic(name, test, is_string) || refuse_field(compiler, name);
-	if ((uint32_t)field->offset >= compiler->settings->fixed_size)
-		return fail(compiler, "the kernel does not show %s to BPF", name);
 	test->field = field->offset;
 	test->size = field->size;
 	test->is_signed = !!(field->flags & TEP_FIELD_IS_SIGNED);
-	*is_string = strstr(field->type, "char") &&
-		     field->flags & (TEP_FIELD_IS_ARRAY | TEP_FIELD_IS_POINTER);
+	*is_string = holds_text(field);
 	if (field->flags & TEP_FIELD_IS_DYNAMIC) {
 		test->operand = BIDCOLLECT_OPERAND_DYNAMIC_STRING;
 		test->field |= field->flags & TEP_FIELD_IS_RELATIVE ? BIDCOLLECT_FIELD_RELATIVE : 0;
@@ -135,7 +145,8 @@ static bool resolve_field(struct compiler *compiler, char *name, struct bidcolle
 		test->operand = in_user ? BIDCOLLECT_OPERAND_USER_STRING :
 					  BIDCOLLECT_OPERAND_KERNEL_STRING;
 	}
-	if (!*is_string && (field->flags & TEP_FIELD_IS_ARRAY || field->size > 8))
+	if (!*is_string && (field->flags & (TEP_FIELD_IS_ARRAY | TEP_FIELD_IS_DYNAMIC) ||
+			    field->size < 1 || field->size > 8))
 		return fail(compiler, "%s is neither a number nor a string", name);
 	return true;
 }
@@ -188,6 +199,16 @@ static const struct comparison *parse_operator(struct compiler *compiler)
 	return NULL;
 }
 
+/* Beside a number without quotes, as in "filename == 0", a pointer stands for itself. */
+static bool means_address(struct compiler *compiler, const struct bidcollect_test *test)
+{
+	skip_blanks(compiler);
+	return (test->operand == BIDCOLLECT_OPERAND_USER_STRING ||
+		test->operand == BIDCOLLECT_OPERAND_KERNEL_STRING) &&
+	       test->comparison != BIDCOLLECT_COMPARE_PATTERN &&
+	       isdigit((unsigned char)*compiler->at);
+}
+
 static bool parse_comparison(struct compiler *compiler)
 {
 	const struct comparison *comparison;
@@ -202,9 +223,15 @@ static bool parse_comparison(struct compiler *compiler)
 	    !resolve_field(compiler, word, &test, &is_string))
 		return false;
 	comparison = parse_operator(compiler);
-	if (!comparison || !parse_word(compiler, word, "a value"))
+	if (!comparison)
 		return false;
 	test.comparison = comparison->kind;
+	if (means_address(compiler, &test)) {
+		test.operand = BIDCOLLECT_OPERAND_FIELD;
+		is_string = false;
+	}
+	if (!parse_word(compiler, word, "a value"))
+		return false;
 	/* The kernel's globs are negated by their first character. */
 	negated = comparison->kind == BIDCOLLECT_COMPARE_PATTERN && word[0] == '!';
 	if (!(is_string ? set_string : set_number)(compiler, &test, word + negated))

@@ -81,6 +81,7 @@ static struct bidcollect_settings make_settings(const struct programs_plan *plan
 		.sample_cgroup = !!(opts->flags & BIDCOLLECT_SAMPLE_CGROUPS),
 		.unwind = opts_unwind(opts),
 		.filters = plan->events->filters.tests.len > 0,
+		.copies = events_copy_user_memory(plan->events),
 	};
 }
 
@@ -165,7 +166,7 @@ static int explain_load_failure(int err, const struct logger *log)
 {
 	if (err == -EPERM || err == -ENOMEM || err == -EMFILE)
 		return log_errno(log, err, "cannot load the BPF programs");
-	return log_fail(log, err,
+	return log_fail(log, -ENOEXEC,
 			"this kernel rejects the BPF programs: check that it is not in lockdown, "
 			"and otherwise report this with the debug output (-v)");
 }

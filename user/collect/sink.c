@@ -109,7 +109,7 @@ static int announce_frames(struct sink *sink, const struct sample *sample)
 		       kernel_view_frames(&sink->kernel, sample->kernel_frames, record->nr_kernel);
 }
 
-/* BPF gets a record without its common fields, and without what lies past its context. */
+/* BPF gets a record without its common fields. */
 static void complete_raw(struct buf *raw, const struct event *event, const struct sample *sample)
 {
 	struct common_fields common = { event->attr.config, .tid = sample->record->task.tid };
@@ -119,8 +119,6 @@ static void complete_raw(struct buf *raw, const struct event *event, const struc
 	buf_add(raw, &common, sizeof(common));
 	if (size > sizeof(common))
 		buf_add(raw, (const char *)sample->raw + sizeof(common), size - sizeof(common));
-	if (raw->len < event->record_size)
-		buf_add_zeros(raw, event->record_size - raw->len);
 }
 
 static void tell_listener(const struct sink *sink, const struct event *event,

@@ -4,7 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/io.h"
 
@@ -69,27 +72,50 @@ static pid_t process_of(pid_t number)
 	return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : number;
 }
 
+static int watch_process(struct target_task *task)
+{
+	task->fd = (int)syscall(SYS_pidfd_open, task->number, 0);
+	return task->fd < 0 ? -errno : 0;
+}
+
+/* A thread that calls exec takes its process's number. A perf event stays with it. */
+static int watch_thread(struct target_task *task)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.disabled = 1 };
+	void *page;
+
+	task->fd = perf_event_open(&attr, task->number, -1);
+	if (task->fd < 0)
+		return task->fd;
+	page = mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, task->fd, 0);
+	if (page == MAP_FAILED)
+		return -errno;
+	task->page = page;
+	return 0;
+}
+
 static int add_task(struct targets *targets, pid_t given, const struct logger *log)
 {
-	const char *kind = targets->are_threads ? "thread" : "process";
-	struct target_task task = { targets->are_threads ? given : process_of(given), -1 };
-	auto_close int fd = -1;
-	char path[64];
+	pid_t number = targets->are_threads ? given : process_of(given);
+	struct target_task *task;
+	int err = -ENOMEM;
 
+	if (given <= 0)
+		return log_fail(log, -EINVAL, "%d is not the number of a task", given);
 	for (size_t i = 0; i < targets_nr_tasks(targets); i++) {
-		if (targets_task(targets, i)->number == task.number)
+		if (targets_task(targets, i)->number == number)
 			return 0;
 	}
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", task.number, task.number);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return log_errno(log, errno == ENOENT ? -ESRCH : -errno, "cannot record %s %d",
-				 kind, given);
-	task.stat_fd = fd;
-	buf_add(&targets->tasks, &task, sizeof(task));
-	if (targets->tasks.err)
-		return log_errno(log, -ENOMEM, "cannot record %s %d", kind, given);
-	take_fd(&fd);
+	task = buf_extend(&targets->tasks, sizeof(*task));
+	if (task) {
+		*task = (struct target_task){ .number = number };
+		err = targets->are_threads ? watch_thread(task) : watch_process(task);
+	}
+	if (err)
+		return log_errno(log, err, "cannot record %s %d",
+				 targets->are_threads ? "thread" : "process", given);
 	return 0;
 }
 
@@ -138,8 +164,13 @@ int targets_open(struct targets *targets, const struct bidcollect_opts *opts,
 
 void targets_release(struct targets *targets)
 {
-	for (size_t i = 0; i < targets_nr_tasks(targets); i++)
-		close_fd(&targets_task(targets, i)->stat_fd);
+	for (size_t i = 0; i < targets_nr_tasks(targets); i++) {
+		struct target_task *task = targets_task(targets, i);
+
+		if (task->page)
+			munmap(task->page, getpagesize());
+		close_fd(&task->fd);
+	}
 	for (size_t i = 0; i < buf_count(&targets->cgroup_fds, int); i++)
 		close_fd(buf_items(&targets->cgroup_fds, int) + i);
 	buf_release(&targets->tasks);
@@ -187,34 +218,13 @@ int targets_list_threads(const struct targets *targets, struct buf *tids)
 	return err ?: tids->err;
 }
 
-/* A process whose main thread has ended shows as a zombie, but has other threads. */
-static bool has_ended(int stat_fd, bool is_thread)
-{
-	enum {
-		STATE_FIELD = 3,
-		THREADS_FIELD = 20
-	};
-	char text[1024] = "";
-	const char *at;
-
-	if (pread(stat_fd, text, sizeof(text) - 1, 0) <= 0)
-		return true;
-	at = strrchr(text, ')');
-	if (!at || (at[2] != 'Z' && at[2] != 'X'))
-		return false;
-	for (int field = STATE_FIELD; at && field <= THREADS_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	return is_thread || !at || strtol(at, NULL, 10) <= 1;
-}
-
-static bool tasks_gone(struct targets *targets)
+static bool tasks_gone(const struct targets *targets)
 {
 	for (size_t i = 0; i < targets_nr_tasks(targets); i++) {
-		int *fd = &targets_task(targets, i)->stat_fd;
+		struct pollfd end = { .fd = targets_task(targets, i)->fd, .events = POLLIN };
 
-		if (*fd >= 0 && !has_ended(*fd, targets->are_threads))
+		if (poll(&end, 1, 0) <= 0)
 			return false;
-		close_fd(fd);
 	}
 	return targets_nr_tasks(targets) > 0;
 }
@@ -228,7 +238,7 @@ static bool cgroups_gone(const struct targets *targets)
 	return targets->only_cgroups;
 }
 
-bool targets_gone(struct targets *targets)
+bool targets_gone(const struct targets *targets)
 {
 	return tasks_gone(targets) || cgroups_gone(targets);
 }

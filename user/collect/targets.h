@@ -7,7 +7,8 @@
 
 struct target_task {
 	pid_t number;
-	int stat_fd; /* stays with this task when its number is reused; -1 once it is gone */
+	int fd; /* reports the end of this task, whatever becomes of its number */
+	void *page; /* for a thread: without one mapped, a perf event cannot be polled */
 };
 
 struct targets {
@@ -36,7 +37,7 @@ void targets_release(struct targets *targets);
 /* Appends the threads of the target tasks to @tids, as pid_t in ascending order. */
 int targets_list_threads(const struct targets *targets, struct buf *tids);
 /* Whether there were tasks or cgroups to record, and all of them have ended. */
-bool targets_gone(struct targets *targets);
+bool targets_gone(const struct targets *targets);
 
 /* Opens the root of the cgroup v2 hierarchy. */
 int open_cgroup_root(const struct logger *log);

@@ -19,6 +19,7 @@ struct tracefs {
 	const char *path;
 	struct tep_handle *tep;
 	struct buf dynamic_events; /* its lines, as in "p:system/name symbol" */
+	uint8_t copy_size; /* how much user memory the kernel puts into a system call's field */
 	const struct logger *log;
 };
 
@@ -42,6 +43,14 @@ static printf_like(3, 4) int read_entry(const struct tracefs *tracefs, struct bu
 	return read_file(path, out, MAX_FILE_SIZE);
 }
 
+static uint8_t read_copy_size(const struct tracefs *tracefs)
+{
+	auto_buf struct buf text = {};
+
+	read_entry(tracefs, &text, "syscall_user_buf_size");
+	return min_u64(strtoul(buf_str(&text), NULL, 10), BIDCOLLECT_MAX_COPY_SIZE);
+}
+
 int tracefs_open(struct tracefs **out, const struct logger *log)
 {
 	auto_ptr(tracefs_close) struct tracefs *tracefs = calloc(1, sizeof(*tracefs));
@@ -60,6 +69,7 @@ int tracefs_open(struct tracefs **out, const struct logger *log)
 	tep_set_long_size(tracefs->tep, sizeof(long));
 	/* The file is missing if the kernel has no kind of dynamic event. */
 	read_entry(tracefs, &tracefs->dynamic_events, "dynamic_events");
+	tracefs->copy_size = read_copy_size(tracefs);
 	*out = take_ptr(tracefs);
 	return 0;
 }
@@ -153,33 +163,82 @@ static const char *classify(struct tracefs *tracefs, const struct tep_event *for
 	}
 }
 
-static const char *lay_out(struct tracepoint *tracepoint,
-			   struct bidcollect_event_settings *settings)
+static bool is_length(const struct tep_format_field *field)
 {
-	settings->fixed_size = tracepoint->record_size = COMMON_FIELDS_SIZE;
-	for (struct tep_format_field *field = tracepoint->format->format.fields; field;
-	     field = field->next) {
-		bool is_dynamic = field->flags & TEP_FIELD_IS_DYNAMIC;
-		uint32_t end = field->offset + field->size;
+	return field && (!strcmp(field->name, "count") || !strcmp(field->name, "len") ||
+			 !strcmp(field->name, "msg_len"));
+}
 
-		tracepoint->record_size = max_u64(tracepoint->record_size, end);
-		/* BPF gets a system call's arguments, but not the user memory that they point to.
-		 */
-		if (is_dynamic && settings->source == BIDCOLLECT_SOURCE_SYSCALL)
+/* A system call's field __NAME_val holds what its argument NAME points to. */
+static const char *add_copy(const struct tep_format_field *field, const char *text,
+			    struct bidcollect_event_settings *settings)
+{
+	auto_buf struct buf as_text = {};
+
+	buf_printf(&as_text, "__get_str(%s)", field->name);
+	for (const struct tep_format_field *pointer = field->event->format.fields;
+	     pointer != field && settings->nr_copies < BIDCOLLECT_MAX_COPIES;
+	     pointer = pointer->next) {
+		auto_buf struct buf name = {};
+
+		buf_printf(&name, "__%s_val", pointer->name);
+		if (strcmp(buf_str(&name), field->name) != 0)
 			continue;
-		settings->fixed_size = max_u64(settings->fixed_size, end);
-		if (!is_dynamic)
-			continue;
-		if (settings->nr_dynamic == BIDCOLLECT_MAX_DYNAMIC_FIELDS)
-			return "an event with more than 16 dynamic arrays";
-		settings->dynamic[settings->nr_dynamic++] =
-			field->offset |
-			(field->flags & TEP_FIELD_IS_RELATIVE ? BIDCOLLECT_FIELD_RELATIVE : 0);
+		settings->copies[settings->nr_copies++] = (struct bidcollect_copy){
+			.field = field->offset,
+			.pointer = pointer->offset,
+			.length = is_length(pointer->next) ? pointer->next->offset : 0,
+			.is_text = strstr(text, buf_str(&as_text)) != NULL,
+		};
+		return NULL;
 	}
+	return "a system call with a field of an unknown kind";
+}
+
+static const char *add_dynamic(const struct tep_format_field *field,
+			       struct bidcollect_event_settings *settings)
+{
+	if (settings->nr_dynamic == BIDCOLLECT_MAX_DYNAMIC_FIELDS)
+		return "an event with more than 16 dynamic arrays";
+	settings->dynamic[settings->nr_dynamic++] =
+		field->offset |
+		(field->flags & TEP_FIELD_IS_RELATIVE ? BIDCOLLECT_FIELD_RELATIVE : 0);
 	return NULL;
 }
 
-int tracefs_describe(struct tracefs *tracefs, const char *name, struct tracepoint *tracepoint,
+/* The scheduler's statistics count nanoseconds, not firings. Their format does not say so. */
+static uint16_t find_weight(struct tep_event *format)
+{
+	const struct tep_format_field *field;
+
+	if (strcmp(format->system, "sched") != 0 ||
+	    strncmp(format->name, "sched_stat_", strlen("sched_stat_")) != 0)
+		return 0;
+	field = tep_find_field(format, "runtime") ?: tep_find_field(format, "delay");
+	return field && field->size == sizeof(uint64_t) ? field->offset : 0;
+}
+
+/* @text is what @format was parsed from. */
+static const char *lay_out(struct tep_event *format, const char *text,
+			   struct bidcollect_event_settings *settings)
+{
+	const char *refusal = NULL;
+
+	settings->fixed_size = COMMON_FIELDS_SIZE;
+	settings->weight = find_weight(format);
+	for (struct tep_format_field *field = format->format.fields; field && !refusal;
+	     field = field->next) {
+		settings->fixed_size = max_u64(settings->fixed_size, field->offset + field->size);
+		if (!(field->flags & TEP_FIELD_IS_DYNAMIC))
+			continue;
+		refusal = add_dynamic(field, settings);
+		if (!refusal && settings->source == BIDCOLLECT_SOURCE_SYSCALL)
+			refusal = add_copy(field, text, settings);
+	}
+	return refusal;
+}
+
+int tracefs_describe(struct tracefs *tracefs, const char *name, struct tep_event **format,
 		     struct bidcollect_event_settings *settings)
 {
 	auto_free char *system = strndup(name, strcspn(name, ":"));
@@ -193,12 +252,13 @@ int tracefs_describe(struct tracefs *tracefs, const char *name, struct tracepoin
 	if (err)
 		return log_errno(tracefs->log, err, "cannot read the format of %s", name);
 	/* Only the fields matter here, and libtraceevent does not know every print format. */
-	tracepoint->format = NULL;
-	tep_parse_format(tracefs->tep, &tracepoint->format, text.data, text.len, system);
-	if (!tracepoint->format || !tracepoint->format->format.common_fields)
-		return log_fail(tracefs->log, -EINVAL, "cannot parse the format of %s", name);
-	refusal = classify(tracefs, tracepoint->format, &settings->source) ?:
-			  lay_out(tracepoint, settings);
+	*format = NULL;
+	tep_parse_format(tracefs->tep, format, text.data, text.len, system);
+	if (!*format || !(*format)->format.common_fields)
+		return log_fail(tracefs->log, -EBADMSG, "cannot parse the format of %s", name);
+	settings->copy_size = tracefs->copy_size;
+	refusal = classify(tracefs, *format, &settings->source) ?:
+			  lay_out(*format, buf_str(&text), settings);
 	if (refusal)
 		return log_fail(tracefs->log, -EOPNOTSUPP, "%s is %s, which BPF cannot sample",
 				name, refusal);

@@ -24,11 +24,9 @@ typedef int tracefs_name_fn(void *ctx, const char *name);
 int tracefs_match(const struct tracefs *tracefs, const char *pattern, tracefs_name_fn *fn,
 		  void *ctx);
 
-struct tracepoint {
-	struct tep_event *format; /* belongs to the tracefs handle */
-	uint32_t record_size;
-};
-
-/* Also sets the source and the record's layout in @settings. Refuses what BPF cannot serve. */
-int tracefs_describe(struct tracefs *tracefs, const char *name, struct tracepoint *tracepoint,
+/*
+ * Also sets the source and the record's layout in @settings. Refuses what BPF cannot serve.
+ * *@format belongs to @tracefs.
+ */
+int tracefs_describe(struct tracefs *tracefs, const char *name, struct tep_event **format,
 		     struct bidcollect_event_settings *settings);

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "cli/record_events.h"
+
+#include <string.h>
+
+static char *keep_string(struct record_events *events, char *string)
+{
+	buf_add(&events->strings, &string, sizeof(string));
+	if (!events->strings.err)
+		return string;
+	free(string);
+	return NULL;
+}
+
+static struct bidcollect_event_opts *event_at(const struct record_events *events, size_t index)
+{
+	if (index >= buf_count(&events->list, struct bidcollect_event_opts))
+		return NULL;
+	return buf_items(&events->list, struct bidcollect_event_opts) + index;
+}
+
+static complaint add_event(struct record_events *events, const char *spec)
+{
+	struct bidcollect_event_opts event = { .sz = sizeof(event), .spec = spec };
+
+	buf_add(&events->list, &event, sizeof(event));
+	return events->list.err ? OUT_OF_MEMORY : NULL;
+}
+
+/* A comma between slashes separates the terms of one event. */
+complaint record_events_add(struct record_events *events, const char *list)
+{
+	char *spec = keep_string(events, strdup(list));
+	bool in_terms = false;
+
+	events->latest = buf_count(&events->list, struct bidcollect_event_opts);
+	for (char *at = spec; at && *at; at++) {
+		in_terms ^= *at == '/';
+		if (*at != ',' || in_terms)
+			continue;
+		*at = '\0';
+		add_event(events, spec);
+		spec = at + 1;
+	}
+	return spec ? add_event(events, spec) : OUT_OF_MEMORY;
+}
+
+complaint record_events_filter(struct record_events *events, const char *filter)
+{
+	struct bidcollect_event_opts *first = event_at(events, events->latest);
+	char *both;
+
+	if (!first)
+		return "it must follow the -e that it applies to";
+	if (first->filter) {
+		if (asprintf(&both, "(%s) && (%s)", first->filter, filter) < 0 ||
+		    !keep_string(events, both))
+			return OUT_OF_MEMORY;
+		filter = both;
+	}
+	for (size_t i = events->latest; event_at(events, i); i++)
+		event_at(events, i)->filter = filter;
+	return NULL;
+}
+
+complaint record_events_add_cgroups(struct record_events *events, const char *list)
+{
+	char *rest = keep_string(events, strdup(list));
+
+	if (!*list)
+		return "it needs a value";
+	if (!rest)
+		return OUT_OF_MEMORY;
+	while (rest)
+		buf_add(&events->cgroups, &(char *){ strsep(&rest, ",") }, sizeof(char *));
+	return events->cgroups.err ? OUT_OF_MEMORY : NULL;
+}
+
+/* As in perf, one cgroup is for all events, and of several each is for one. */
+static complaint assign_cgroups(struct record_events *events)
+{
+	size_t count = buf_count(&events->cgroups, char *);
+	char **cgroups = buf_items(&events->cgroups, char *);
+
+	if (!count)
+		return NULL;
+	if (!event_at(events, 0) && add_event(events, NULL))
+		return OUT_OF_MEMORY;
+	if (!event_at(events, count - 1))
+		return "-G names more cgroups than there are events";
+	for (size_t i = 0; event_at(events, i) && (count == 1 || i < count); i++)
+		event_at(events, i)->cgroup = cgroups[count == 1 ? 0 : i];
+	return NULL;
+}
+
+complaint record_events_finish(struct record_events *events, struct bidcollect_opts *opts)
+{
+	complaint why = assign_cgroups(events);
+
+	for (size_t i = 0; event_at(events, i); i++)
+		buf_add(&events->pointers, &(void *){ event_at(events, i) }, sizeof(void *));
+	opts->events = (void *)events->pointers.data;
+	opts->nr_events = buf_count(&events->pointers, void *);
+	return events->pointers.err ? OUT_OF_MEMORY : why;
+}
+
+void record_events_release(struct record_events *events)
+{
+	for (size_t i = 0; i < buf_count(&events->strings, char *); i++)
+		free(buf_items(&events->strings, char *)[i]);
+	buf_release(&events->strings);
+	buf_release(&events->cgroups);
+	buf_release(&events->pointers);
+	buf_release(&events->list);
+}
