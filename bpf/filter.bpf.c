@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The way from a tracepoint to match_character() is eight calls deep, the most that is allowed. */
 #include "filter.h"
 
 #include "targets.h"

@@ -69,7 +69,7 @@ __noinline int take_tracepoint(struct lane *lane)
 	u64 regs;
 
 	if (!event)
-		return false;
+		return 0;
 	/* perf samples a system call where user code made it. */
 	if (event->source == BIDCOLLECT_SOURCE_SYSCALL)
 		regs = bpf_task_pt_regs(bpf_get_current_task_btf());
@@ -80,11 +80,11 @@ __noinline int take_tracepoint(struct lane *lane)
 		make_syscall_record(&lane->made, event, lane->raw);
 		lane->raw = (u64)&lane->made;
 	}
-	return accept_firing(lane);
+	return 0;
 }
 
 /* The context is the registers. */
-static __always_inline bool take_probe(void *ctx, struct lane *lane)
+static __always_inline void take_probe(void *ctx, struct lane *lane)
 {
 	const struct bidcollect_event_settings *event = event_of(lane);
 
@@ -92,7 +92,6 @@ static __always_inline bool take_probe(void *ctx, struct lane *lane)
 	make_probe_record(&lane->made, ctx, &lane->regs,
 			  event && event->source == BIDCOLLECT_SOURCE_RETURN_PROBE);
 	lane->raw = (u64)&lane->made;
-	return accept_firing(lane);
 }
 
 /* Returns 0 at the end of a chain. */
@@ -112,7 +111,11 @@ static __always_inline int sample_firing(void *ctx, bool is_probe)
 
 		if (lane) {
 			WRITE_ONCE(lane->raw, (u64)ctx);
-			if (is_probe ? take_probe(ctx, lane) : take_tracepoint(lane))
+			if (is_probe)
+				take_probe(ctx, lane);
+			else
+				take_tracepoint(lane);
+			if (accept_firing(lane))
 				send_sample(ctx, lane);
 			else
 				drop_sample(lane);

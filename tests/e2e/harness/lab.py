@@ -93,6 +93,13 @@ class Lab:
         assert done.returncode == 0 and not (quiet and warnings), f"perf {arguments}: {warnings}"
         return os.fsdecode(done.stdout)
 
+    def shell(self, command):
+        """As perf(), for a command line of the shell."""
+        done = subprocess.run(isolated(self.dir, "bash", "-o", "pipefail", "-c", command),
+                              stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+        assert done.returncode == 0 and not done.stderr, f"{command}: {os.fsdecode(done.stderr)}"
+        return os.fsdecode(done.stdout)
+
     def recording(self, path="perf.data", status=0, **options):
         """What the script's `record` or `start` wrote, having ended with `status`."""
         actual, log = self.outcome(path)

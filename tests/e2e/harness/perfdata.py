@@ -47,6 +47,8 @@ class Sample:
     time: int
     period: int
     frames: list
+    event: int  # its place on the command line, from 0
+    cpu: int
     comm: str = None
 
     @property
@@ -68,6 +70,7 @@ class PerfData:
         magic, attrs, start, size, features = struct.unpack_from("<8s16xQ8xQQ16xQ", self.data)
         assert magic == b"PERFILE2"
         self.sample_type = struct.unpack_from("<Q", self.data, attrs + 24)[0]
+        self.events = self.read_events()
         self.samples, self.mappings, self.counts = [], [], Counter()
         # Losses are told where they happen, and once more as a total.
         self.lost = self.lost_in_all = 0
@@ -76,6 +79,14 @@ class PerfData:
             self.counts[kind] += 1
             self.replay(kind, misc, body)
         self.table = self.read_table(start + size, features)
+
+    def read_events(self):
+        """The number of the event that each identifier stands for."""
+        entry, start, size = struct.unpack_from("<3Q", self.data, 16)
+        lists = [struct.unpack_from("<QQ", self.data, at + entry - 16)
+                 for at in range(start, start + size, entry)]
+        return {identifier: number for number, (at, length) in enumerate(lists)
+                for identifier in struct.unpack_from(f"<{length // 8}Q", self.data, at)}
 
     def records(self, at, size):
         end = at + size
@@ -135,7 +146,8 @@ class PerfData:
             mappings = reversed(self.live[-1 if kernel else pid])
             mapping = next((m for m in mappings if m.start <= address < m.end), None)
             frames.append(Frame(address, kernel, mapping))
-        self.samples.append(Sample(pid, tid, field["time"], field.get("period"), frames))
+        self.samples.append(Sample(pid, tid, field["time"], field.get("period"), frames,
+                                   self.events.get(field.get("identifier")), field.get("cpu")))
 
     def read_table(self, at, features):
         """The header's id table, as a list of (path, id)."""

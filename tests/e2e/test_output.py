@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Pipes, compression, and the flags that shape what is written."""
+
+import re
+import time
+
+import pytest
+
+from harness.events import SEEK, build_calls, counts, skip_in_guests
+from harness.lab import Lab
+from harness.perfdata import FEATURE_BUILD_ID
+
+KSYMBOL = 17
+FIELDS = "trace:comm,event,trace"
+KERNEL_EVENT = "-e sched:sched_switch"
+
+
+@pytest.fixture
+def here(machine, lab):
+    skip_in_guests(machine)
+    lab.calls = build_calls(lab)
+    return lab
+
+
+@pytest.fixture(scope="module")
+def piped(machine):
+    lab = Lab(machine, "piped")
+    lab.app, _ = lab.build("app"), build_calls(lab)
+    lab.run(f"""
+        attempt pipe bidcollect -F $RATE -g -e cpu-clock,{SEEK} -o - \
+            sh -c "echo chatter; ./app $WORK; ./calls seek 5" | cat >pipe.data
+        rm app
+    """)
+    return lab
+
+
+def through(lab, command):
+    """Runs perf at the end of a real pipe, since it treats a file on stdin differently."""
+    return lab.shell(f"cat pipe.data | {lab.machine.reader} {command}")
+
+
+def test_pipe_feeds_perf_script(piped):
+    script = through(piped, "script -i -")
+    assert "burn_app" in script, "the binary is gone, so only its id can have led to this"
+    assert len(re.findall(rf"calls .* {SEEK}: fd: .* offset: 0x0+[0-4],", script)) == 5
+
+
+def test_pipe_carries_the_ids(piped):
+    mappings = through(piped, "script -i - --show-mmap-events")
+    assert re.search(rf"<{piped.app.id}>\]: r-xp /tmp/app$", mappings, re.M)
+
+
+def test_pipe_feeds_perf_inject(here):
+    """Without tracepoints: perf inject garbles the tracing data of perf's own pipes too."""
+    here.build("app")
+    here.run("bidcollect -F $RATE -g -o - ./app $WORK >pipe.data; rm app")
+    again = through(here, f"inject -b | {here.machine.reader} script -i -")
+    assert "burn_app" in again and again == through(here, "script -i -")
+
+
+def test_command_writes_to_stderr_when_we_have_stdout(piped):
+    status, log = piped.outcome("pipe")
+    assert status == 0 and "chatter\n" in log
+    assert b"chatter\n" not in piped.file("pipe.data").read_bytes()
+
+
+@pytest.mark.parametrize("event", ["cpu-clock", SEEK], ids=["busy", "idle"])
+def test_closed_pipe_ends_the_recording(here, event):
+    here.build("app")
+    here.run(f"""
+        attempt pipe bidcollect -e {event} -o - sh -c 'echo $$ >pid; exec ./app 100000' |
+            {{ await pid; head -c 100 >/dev/null; }}
+        [ ! -e /proc/$(cat pid) ]
+    """, timeout=30)
+    status, log = here.outcome("pipe")
+    assert status == 0 and "wrote the pipe" in log and "Broken pipe" not in log
+
+
+def test_compression(here):
+    here.run(f"""
+        attempt plain bidcollect -g -o plain.data -e {SEEK} ./calls seek 5000
+        attempt small bidcollect -g -o small.data -e {SEEK} -z ./calls seek 5000
+        attempt pipe bidcollect -g -o - -e {SEEK} --compression-level=9 ./calls seek 5000 >pipe.data
+    """)
+    assert {here.outcome(name)[0] for name in ("plain", "small", "pipe")} == {0}
+    plain = here.perf("script", "-i", "plain.data", "-F", FIELDS)
+    assert plain.count(SEEK) == 5000
+    assert here.perf("script", "-i", "small.data", "-F", FIELDS) == plain
+    assert through(here, f"script -i - -F {FIELDS}") == plain
+    assert here.perf("script", "-i", "small.data").count(" main+") == 5000
+    assert here.file("small.data").stat().st_size * 5 < here.file("plain.data").stat().st_size
+    assert "Zstd, level = 1," in here.perf("report", "--header-only", "-i", "small.data")
+
+
+def test_max_size_ends_the_recording_and_the_command(here):
+    steps = "seek 200 nap 1 " * 5000
+    recording = here.record(f"record --max-size 200K -e {SEEK} ./calls {steps}")
+    recording.assert_sound()
+    assert "size limit" in recording.log
+    assert here.file("perf.data").stat().st_size >= 200 << 10
+    assert len(recording.samples) < 200 * 5000 / 10
+
+
+def test_delay(here):
+    recording = here.record(f"""
+        record -D 700 -e {SEEK} sh -c './calls name early seek 1; sleep 1; ./calls name late seek 1'
+    """)
+    assert counts(recording) == {"late": 1}
+
+
+def test_ring_size(here):
+    """With the recorder stopped, a ring keeps what fits into it."""
+    recording = here.record(f"""
+        start -a -m 16 -e {SEEK}
+        kill -STOP $RECORDER
+        taskset -c 0 ./calls seek 5000
+        kill -CONT $RECORDER
+        stop
+    """, quiet=False)
+    recording.assert_sound()
+    assert 100 < len(recording.samples) < 1000 and recording.summary.taken >= 5000
+
+
+@pytest.mark.parametrize("name", ["realtime", "CLOCK_MONOTONIC_RAW"])
+def test_clock(here, name):
+    clock = getattr(time, "CLOCK_" + name.upper().removeprefix("CLOCK_"))
+    before = time.clock_gettime_ns(clock)
+    recording = here.record(f"record -k {name} -e {SEEK} ./calls seek 1")
+    assert before < recording.samples[0].time < time.clock_gettime_ns(clock)
+    assert re.search(rf"\bclockid: {clock}\b|use_clockid: 1(?!.*\bclockid)", here.perf("evlist", "-v"))
+
+
+@pytest.mark.parametrize("flags, kernel, user", [
+    ("-g --user-callchains", 0, None), ("-g --kernel-callchains", None, 0),
+    ("--call-graph fp --max-stack 2", 2, 2), ("--call-graph fp,3", 3, 3)])
+def test_parts_of_stacks(here, flags, kernel, user):
+    """None stands for as many frames as there are."""
+    recording = here.record(f"record {flags} {KERNEL_EVENT} ./calls nap 10")
+    for in_kernel, limit in ((True, kernel), (False, user)):
+        deepest = max(sum(f.kernel == in_kernel for f in s.frames) for s in recording.samples)
+        assert deepest > 3 if limit is None else deepest == limit
+
+
+@pytest.mark.parametrize("flag, kernel", [("--all-user", False), ("--all-kernel", True)])
+def test_one_side_only(here, flag, kernel):
+    here.build("app")
+    recording = here.record(f"record {flag} -e cpu-clock ./app 50 syscalls 50")
+    assert {sample.frames[0].kernel for sample in recording.samples} == {kernel}
+
+
+def test_highest_frequency_and_flags_that_change_nothing(here):
+    app = here.build("app")
+    here.record("""
+        cat /proc/sys/kernel/perf_event_max_sample_rate >highest
+        record -F max -T -P -R --sample-cpu --exclude-perf -e cpu-clock ./app 20
+    """).assert_identified(app)
+    assert f"sample_freq={int(here.read('highest'))}" in here.perf("evlist", "-F")
+
+
+def test_without_table_cache_and_bpf_names(here):
+    recording = here.record(f"record -B --no-bpf-event -g -e {SEEK} ./calls seek 1")
+    assert recording.ids(here.calls.path) == {here.calls.id}
+    assert not recording.data[72] >> FEATURE_BUILD_ID & 1 and not recording.counts[KSYMBOL]
+    assert not here.cached(here.calls).exists()

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""perf 6.12, samply and hotspot's parser must find the samples that the installed perf finds."""
+
+import json
+import re
+import shutil
+import struct
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness.events import SEEK, build_calls, skip_in_guests
+from harness.lab import Lab
+from harness.machine import TOP
+
+EVENTS = {"timer": "cpu-clock", "mixed": f"cpu-clock,{SEEK},sched:sched_process_exec"}
+
+
+@pytest.fixture(scope="module", params=EVENTS)
+def recording(request, machine):
+    """The binary is deleted, so its symbols can come only from the cache."""
+    skip_in_guests(machine)
+    lab = Lab(machine, "readers")
+    app, _ = lab.build("app"), build_calls(lab)
+    recording = lab.record(f"""
+        record -g -e {EVENTS[request.param]} sh -c "./app $WORK syscalls 20 & ./calls seek 9; wait"
+        mv app elsewhere
+    """)
+    recording.assert_identified(app)
+    recording.app = app
+    return recording
+
+
+def run(lab, reader, arguments):
+    """The lab hides the rest of /tmp, where the reader might be."""
+    shutil.copy(reader, lab.file("reader"))
+    return lab.shell(f"./reader {arguments} 2>reader.log || {{ cat reader.log >&2; false; }}")
+
+
+def test_perf_6_12(recording):
+    found = subprocess.run([TOP / "scripts/build-perf", "--path"], capture_output=True, text=True)
+    if found.returncode:
+        pytest.skip("perf 6.12 is absent: run scripts/build-perf")
+    lab = recording.lab
+    script = "script --ns --no-inline -F comm,pid,tid,cpu,time,period,event,ip,sym,symoff,dso"
+    # One prints a frame's address and the other its offset in the file.
+    newer, older = (re.sub(r"(?m)^\t *[0-9a-f]+", "", text).split() for text in
+                    (run(lab, found.stdout.strip(), script), lab.shell(f"perf {script}")))
+    assert newer == older
+    assert lab.read("reader.log") == ""
+
+
+def samply_stacks(profile):
+    """Yields each sample's thread, and the ids of its frames' binaries, innermost first."""
+    for thread in profile["threads"]:
+        stacks, resources = thread["stackTable"], thread["funcTable"]["resource"]
+        for stack in thread["samples"]["stack"]:
+            ids = []
+            while stack is not None:
+                resource = resources[thread["frameTable"]["func"][stacks["frame"][stack]]]
+                library = resource >= 0 and profile["libs"][thread["resourceTable"]["lib"][resource]]
+                if library and library["path"].startswith("/"):
+                    ids.append(library["codeId"])
+                stack = stacks["prefix"][stack]
+            yield int(thread["tid"].split(".")[0]), tuple(ids)
+
+
+def test_samply(recording):
+    samply = shutil.which("samply")
+    if not samply:
+        pytest.skip("samply is not on PATH; conda-forge has it")
+    run(recording.lab, samply, "import --save-only -o profile.json perf.data")
+    found = Counter(samply_stacks(json.loads(recording.lab.read("profile.json"))))
+    # It makes samples of the first event, and markers of the others.
+    assert found == Counter((s.tid, tuple(f.mapping.id for f in s.user_frames if f.mapping.id))
+                            for s in recording.samples if s.event == 0)
+
+
+def hotspot_messages(data):
+    at = len(b"QPERFSTREAM\0") + 4
+    while at < len(data):
+        size, kind = struct.unpack_from("<IB", data, at)
+        yield kind, data[at + 5:at + 4 + size]
+        at += 4 + size
+
+
+def test_hotspot(recording):
+    parser = next(Path("/usr/lib").glob("*/libexec/hotspot-perfparser"), None)
+    if not parser:
+        pytest.skip("Debian's package hotspot is not installed")
+    string, sample, tracepoint_sample = 5, 13, 14
+    run(recording.lab, parser, "--input perf.data --output parsed")
+    messages = list(hotspot_messages(recording.lab.file("parsed").read_bytes()))
+    found = [struct.unpack_from(">IIQ", body) for kind, body in messages
+             if kind in (sample, tracepoint_sample)]
+    assert sorted(found) == sorted((s.pid, s.tid, s.time) for s in recording.samples)
+    assert b"burn_app" in [body[8:] for kind, body in messages if kind == string]
