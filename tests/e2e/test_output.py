@@ -11,7 +11,6 @@ from harness.lab import Lab
 from harness.perfdata import FEATURE_BUILD_ID
 
 KSYMBOL = 17
-FIELDS = "trace:comm,event,trace"
 KERNEL_EVENT = "-e sched:sched_switch"
 
 
@@ -83,10 +82,10 @@ def test_compression(here):
         attempt pipe bidcollect -g -o - -e {SEEK} --compression-level=9 ./calls seek 5000 >pipe.data
     """)
     assert {here.outcome(name)[0] for name in ("plain", "small", "pipe")} == {0}
-    plain = here.perf("script", "-i", "plain.data", "-F", FIELDS)
-    assert plain.count(SEEK) == 5000
-    assert here.perf("script", "-i", "small.data", "-F", FIELDS) == plain
-    assert through(here, f"script -i - -F {FIELDS}") == plain
+    plain, small, pipe = (re.findall(r"offset: (\w+)", text) for text in (
+        here.perf("script", "-i", "plain.data"), here.perf("script", "-i", "small.data"),
+        through(here, "script -i -")))
+    assert plain == small == pipe == [f"{offset:#010x}" for offset in range(5000)]
     assert here.perf("script", "-i", "small.data").count(" main+") == 5000
     assert here.file("small.data").stat().st_size * 5 < here.file("plain.data").stat().st_size
     assert "Zstd, level = 1," in here.perf("report", "--header-only", "-i", "small.data")

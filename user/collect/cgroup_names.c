@@ -69,7 +69,7 @@ static int open_by_id(int root_fd, uint64_t id)
 	union {
 		struct file_handle handle;
 		char bytes[sizeof(struct file_handle) + sizeof(id)];
-	} by = { .handle = { sizeof(id), FILEID_KERNFS } };
+	} by = { .handle = { .handle_bytes = sizeof(id), .handle_type = FILEID_KERNFS } };
 
 	memcpy(by.bytes + sizeof(by.handle), &id, sizeof(id));
 	return open_by_handle_at(root_fd, &by.handle, O_PATH | O_CLOEXEC);
