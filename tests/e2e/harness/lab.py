@@ -16,7 +16,8 @@ from .machine import HERE, isolated
 from .recording import Recording
 
 WORKLOADS = HERE.parent / "workloads"
-CFLAGS = ["-O0", "-fno-omit-frame-pointer", "-D_GNU_SOURCE", "-pthread", "-Wl,--build-id=sha1"]
+CFLAGS = ["-O0", "-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer", "-D_GNU_SOURCE",
+          "-pthread", "-Wl,--build-id=sha1"]
 # Debian's x86 perf says this of any arm64 file with callchains, though it needs no unwinder.
 FOREIGN_ARCH_NOTE = "unwind: target platform=arm64 is not supported\n"
 
