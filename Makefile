@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 #
-# Everything built goes under $(O). To cross-build, set O, CC and PKG_CONFIG.
+# Everything built goes under $(O). To cross-build, set O, CC, OBJCOPY and PKG_CONFIG.
 
 VERSION := 0.1.0
+SONAME := libbidcollect.so.0
 
 O ?= build
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+NM ?= nm
+OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
@@ -29,6 +32,9 @@ BPF_OBJECTS := $(BPF_SOURCES:%.c=$(O)/%.o)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(O)/%.o)
 ROOM_OBJECTS := $(ROOM_SOURCES:%.c=$(O)/%.o)
 SKELETON := $(O)/include/bidcollect/bidcollect.skel.h
+LIBRARIES := $(O)/$(SONAME) $(O)/libbidcollect.a
+VERSION_SCRIPT := packaging/libbidcollect.map
+EXPORTS = $(sort $(shell grep -o 'bidcollect_[a-z_]*' $(VERSION_SCRIPT)))
 
 ifeq ($(V),1)
 say = @mkdir -p $(@D)
@@ -40,7 +46,7 @@ endif
 .PHONY: all clean
 .DELETE_ON_ERROR:
 
-all: $(O)/bidcollect
+all: $(O)/bidcollect $(LIBRARIES)
 
 $(O)/bidcollect: $(CLI_OBJECTS) $(O)/rooms.a
 	$(call say,LINK)
@@ -49,6 +55,27 @@ $(O)/bidcollect: $(CLI_OBJECTS) $(O)/rooms.a
 $(O)/rooms.a: $(ROOM_OBJECTS)
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+# The parts of the rooms that the interface needs, as one object in which all else is local. The
+# header, the version script and the code must name the same functions.
+$(O)/libbidcollect.o: $(O)/rooms.a $(VERSION_SCRIPT) include/bidcollect.h
+	$(call say,LINK)
+	$(Q)$(CC) -r -nostdlib $(EXPORTS:%=-Wl,-u,%) -o $@ $<
+	$(Q)$(OBJCOPY) --wildcard --keep-global-symbol='bidcollect_*' $@
+	$(Q)NM=$(NM) scripts/check-exports include/bidcollect.h $(VERSION_SCRIPT) $@
+
+$(O)/libbidcollect.a: $(O)/libbidcollect.o
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+# It is never unloaded, since its detached threads may outlive a session.
+$(O)/$(SONAME): $(O)/libbidcollect.o
+	$(call say,LINK)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--build-id,-soname,$(SONAME),-z,nodelete,-z,defs \
+		-Wl,--version-script,$(VERSION_SCRIPT) -o $@ $< $(USER_LIBS)
+
+$(ROOM_OBJECTS): Makefile
+$(ROOM_OBJECTS): USER_FLAGS += -fPIC -fno-semantic-interposition
 
 $(O)/%.o: %.c
 	$(call say,CC)
@@ -72,6 +99,6 @@ $(SKELETON): $(O)/bidcollect.bpf.o
 clean:
 	rm -rf $(O)
 
-include tests/tests.mk
+include packaging/install.mk tests/tests.mk
 
 -include $(patsubst %.o,%.d,$(BPF_OBJECTS) $(CLI_OBJECTS) $(ROOM_OBJECTS))

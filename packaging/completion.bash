@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash disable=SC2154 # _init_completion sets cur, prev, words, cword and split
+# Completion for bidcollect. Subcommands and flags come from its own --help.
+
+_bidcollect_offer() {
+	mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -W "$*" -- "$cur")
+}
+
+# Whether the help lists this flag with a value that must follow.
+_bidcollect_takes_value() {
+	[[ $1 =~ ^--?[a-zA-Z][a-z0-9-]*$ ]] && grep -qE -- "^ +(-., )?$1(, --[a-z0-9-]+)? [^ ]" <<<"$help"
+}
+
+_bidcollect_value() {
+	case $subcommand:$prev in
+	record:-e | record:--event) _bidcollect_offer cycles instructions cpu-clock task-clock page-faults ;;
+	record:-p | record:--pid | record:-t | record:--tid | *:--target-ns) _pids ;;
+	record:-u | record:--uid) mapfile -t COMPREPLY < <(compgen -u -- "$cur") ;;
+	record:-k | record:--clockid) _bidcollect_offer monotonic monotonic_raw realtime boottime tai ;;
+	*:--call-graph) _bidcollect_offer fp dwarf ;;
+	*:--hooks) _bidcollect_offer auto counter fentry tracepoint ;;
+	*:--id-source) _bidcollect_offer auto kernel loader ;;
+	*:--switch-output) _bidcollect_offer signal ;;
+	*:--format) _bidcollect_offer pprof folded flamegraph ;;
+	*:--*-dir) _filedir -d ;;
+	*) _filedir ;;
+	esac
+}
+
+_bidcollect() {
+	local cur prev words cword split subcommands subcommand=record first=1 help i
+	_init_completion -s || return
+
+	subcommands=$("$1" --help | sed -n '/^Subcommands:/,/^$/s/^  \([a-z-]*\) .*/\1/p')
+	if ((cword > 1)) && grep -qxF -- "${words[1]}" <<<"$subcommands"; then
+		subcommand=${words[1]} first=2
+	fi
+	help=$("$1" "$subcommand" --help)
+
+	# What follows the flags of record is another command's line.
+	for ((i = first; i < cword; i++)); do
+		[[ $subcommand == record ]] || break
+		if [[ ${words[i]} == -- || ${words[i]} != -* ]]; then
+			[[ ${words[i]} != -- ]] || ((++i))
+			_command_offset "$(_bidcollect_raw_index "$i")"
+			return
+		fi
+		! _bidcollect_takes_value "${words[i]}" || ((++i))
+	done
+
+	if $split || _bidcollect_takes_value "$prev"; then
+		_bidcollect_value
+	elif [[ $cur == -* ]]; then
+		_bidcollect_offer --help "$(sed -n 's/^ \+\(-., \)\?\(--[a-z0-9-]*\).*/\2/p' <<<"$help")"
+	elif [[ $subcommand != record ]]; then
+		_filedir
+	elif ((cword == 1)); then
+		_bidcollect_offer "$subcommands"
+		((${#COMPREPLY[@]})) || _command_offset 1
+	else
+		_command_offset "$COMP_CWORD"
+	fi
+}
+
+# The place in COMP_WORDS, where bash splits at "=" too, of words[$1].
+_bidcollect_raw_index() {
+	local index=$1 i
+	for ((i = 0; i < index; i++)); do
+		[[ ${COMP_WORDS[i]} != = ]] || ((index += 2))
+	done
+	echo "$index"
+}
+
+complete -F _bidcollect bidcollect
