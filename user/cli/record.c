@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "cli/commands.h"
+#include "cli/metrics.h"
 #include "cli/record_args.h"
 #include "cli/summary.h"
 #include "cli/workload.h"
@@ -15,16 +16,18 @@
 
 DEFINE_AUTO(struct bidcollect_session, bidcollect_session_close)
 
-static volatile sig_atomic_t told_to_stop;
+static volatile sig_atomic_t told_to_stop, told_to_switch;
 
 static void note_signal(int number)
 {
-	if (number != SIGCHLD)
+	if (number == SIGUSR2)
+		told_to_switch = 1;
+	else if (number != SIGCHLD)
 		told_to_stop = number;
 }
 
 /* The command has been forked, and so keeps the signal handling and limits that we were given. */
-static void prepare_process(void)
+static void prepare_process(const struct bidcollect_opts *opts)
 {
 	struct sigaction action = { .sa_handler = note_signal,
 				    .sa_flags = SA_RESTART | SA_NOCLDSTOP };
@@ -34,6 +37,8 @@ static void prepare_process(void)
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 	sigaction(SIGCHLD, &action, NULL);
+	if (opts->flags & BIDCOLLECT_SERIES)
+		sigaction(SIGUSR2, &action, NULL);
 	/* Under nohup it stays ignored. */
 	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
 		sigaction(SIGHUP, &action, NULL);
@@ -56,25 +61,33 @@ static bool reader_is_gone(const struct bidcollect_opts *opts)
 
 /* A signal that slips in before the wait is noticed at the session's next tick. */
 static void run(struct printer *printer, const struct bidcollect_opts *opts,
-		struct bidcollect_session *session, struct workload *workload)
+		struct bidcollect_session *session, struct workload *workload,
+		struct metrics *metrics)
 {
 	uint64_t start = now_ns(), shown = start;
 
 	log_debug(&printer->log, "recording");
 	while (!told_to_stop && !workload_reap(workload) && !bidcollect_session_poll(session, -1)) {
+		if (told_to_switch) {
+			told_to_switch = 0;
+			bidcollect_session_switch_output(session);
+		}
 		if (now_ns() - shown < PROGRESS_NS)
 			continue;
 		if (reader_is_gone(opts))
 			break;
 		shown = now_ns();
 		print_progress(printer, session, shown - start);
+		metrics_update(metrics, session);
 	}
 	clear_status(printer);
 }
 
-static int record(struct printer *printer, const struct bidcollect_opts *opts,
+static int record(struct printer *printer, const struct record_args *args,
 		  struct workload *workload)
 {
+	struct metrics metrics = { .path = args->metrics_file, .log = &printer->log };
+	const struct bidcollect_opts *opts = &args->opts;
 	auto_ptr(bidcollect_session_close) struct bidcollect_session *session = NULL;
 	int err = bidcollect_session_open(opts, &session);
 	bool cut_short;
@@ -84,13 +97,16 @@ static int record(struct printer *printer, const struct bidcollect_opts *opts,
 	/* The old output is still in place, and the command has not run. */
 	if (told_to_stop)
 		return EXIT_SIGNAL_BASE + told_to_stop;
+	if (metrics_start(&metrics, session))
+		return EXIT_FAILURE;
 	err = bidcollect_session_start(session);
 	if (err)
 		return err == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE;
 	if (workload_run(workload, &printer->log))
 		return workload->status;
-	run(printer, opts, session, workload);
+	run(printer, opts, session, workload, &metrics);
 	err = bidcollect_session_stop(session);
+	metrics_write(&metrics, session);
 	cut_short = workload_terminate(workload, &printer->log) && !told_to_stop;
 	print_summary(printer, session, opts->output_path ?: "the pipe");
 	/* Neither a reader that has seen enough nor a command that we chose to end is a failure. */
@@ -131,6 +147,6 @@ int cmd_record(struct printer *printer, int argc, char **argv)
 		opts->flags |= BIDCOLLECT_FROM_EXEC;
 	}
 	opts->argv = words;
-	prepare_process();
-	return record(printer, opts, &workload);
+	prepare_process(opts);
+	return record(printer, &args, &workload);
 }

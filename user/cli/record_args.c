@@ -9,6 +9,7 @@
 
 #include "base/number.h"
 #include "cli/record_flags.h"
+#include "cli/record_series.h"
 #include "cli/summary.h"
 
 #define MAX_STACK 512
@@ -190,6 +191,12 @@ static complaint set_value(struct record_args *args, int key, const char *value)
 		return set_size(&opts->max_size, value);
 	case FLAG_UNWIND_BUDGET:
 		return set_size(&opts->unwind_budget, value);
+	case FLAG_SWITCH_OUTPUT:
+		return set_switch_output(opts, value);
+	case FLAG_SWITCH_MAX_FILES:
+		return set_switch_max_files(opts, value);
+	case FLAG_CACHE_MAX_SIZE:
+		return set_size(&opts->cache_max_size, value);
 	case FLAG_CACHE_BUDGET:
 		return set_size(&opts->cache_budget, value);
 	case 'k':
@@ -213,6 +220,8 @@ static const char **string_for(struct record_args *args, int key)
 		return &args->opts.cpus;
 	case 'o':
 		return &args->opts.output_path;
+	case FLAG_METRICS_FILE:
+		return &args->metrics_file;
 	case FLAG_BUILDID_DIR:
 		return &args->opts.cache_dir;
 	default:
@@ -235,6 +244,7 @@ static bool set_switch(struct record_args *args, struct printer *printer, int ke
 		{ FLAG_USER_CALLCHAINS, BIDCOLLECT_USER_CALLCHAINS },
 		{ FLAG_KERNEL_CALLCHAINS, BIDCOLLECT_KERNEL_CALLCHAINS },
 		{ 'B', BIDCOLLECT_NO_ID_TABLE },
+		{ FLAG_TIMESTAMP_FILENAME, BIDCOLLECT_SERIES },
 		{ FLAG_ALWAYS_ON, 0 },
 	};
 
@@ -366,6 +376,8 @@ int record_args_parse(struct record_args *args, struct printer *printer, int arg
 		.sz = sizeof(args->opts),
 		.log = print_library_message,
 		.log_ctx = printer,
+		.on_file = print_file,
+		.ctx = printer,
 		.output_path = "perf.data",
 	};
 	status = parse_flags(args, printer, argc, argv);
@@ -375,7 +387,7 @@ int record_args_parse(struct record_args *args, struct printer *printer, int arg
 		return log_fail(&printer->log, EXIT_FAILURE, OUT_OF_MEMORY);
 	args->opts.cache_dir = args->opts.cache_dir ?: args->config.buildid_dir;
 	args->command = optind < argc ? argv + optind : NULL;
-	why = settle(args);
+	why = settle(args) ?: check_series_flags(&args->opts);
 	return why ? log_fail(&printer->log, EXIT_USAGE, "%s", why) : RECORD_ARGS_OK;
 }
 

@@ -43,6 +43,13 @@ const char *set_switch_output(struct bidcollect_opts *opts, const char *value)
 	return opts->switch_size ? NULL : "the size cannot be zero";
 }
 
+const char *set_switch_max_files(struct bidcollect_opts *opts, const char *value)
+{
+	return number_parse(value, &opts->max_files) || !opts->max_files ?
+		       "expected a positive number" :
+		       NULL;
+}
+
 const char *check_series_flags(const struct bidcollect_opts *opts)
 {
 	bool series = opts->flags & BIDCOLLECT_SERIES;
