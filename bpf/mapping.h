@@ -50,11 +50,16 @@ static __always_inline struct workspace *get_workspace(u32 owner)
 	return bpf_map_lookup_elem(&workspaces, &owner);
 }
 
-static __always_inline void enter_task(struct workspace *ws, struct task_struct *task)
+/* Without @regs, it takes those with which @task entered the kernel. */
+static __always_inline void enter_task(struct workspace *ws, struct task_struct *task,
+				       const struct user_regs *regs)
 {
 	ws->task = (u64)task;
 	ws->mm = (u64)task->mm;
-	bpf_probe_read_kernel(&ws->regs, sizeof(ws->regs), (void *)bpf_task_pt_regs(task));
+	if (regs)
+		ws->regs = *regs;
+	else
+		bpf_probe_read_kernel(&ws->regs, sizeof(ws->regs), (void *)bpf_task_pt_regs(task));
 }
 
 /* Fills in the record but for its task, slot, id and path. False unless @vma is executable. */

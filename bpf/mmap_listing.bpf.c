@@ -31,7 +31,7 @@ static __always_inline struct workspace *begin_listing(u32 owner)
 
 	if (!ws || !identify_target(task, &ws->message.record.task))
 		return NULL;
-	enter_task(ws, task);
+	enter_task(ws, task, NULL);
 	ws->message.record.slot = BIDCOLLECT_NO_SLOT;
 	return ws;
 }
@@ -157,7 +157,7 @@ int list_running(struct bpf_iter__task_vma *ctx)
 	if (!number_task(task, &who->pid, &who->tid) || !is_target(task, who->pid, who->tid))
 		return 0;
 	name_task(task, who);
-	enter_task(ws, task);
+	enter_task(ws, task, NULL);
 	ws->message.record.slot = BIDCOLLECT_NO_SLOT;
 	if (describe_vma(ws, address_of(vma)))
 		bpf_seq_write(ctx->meta->seq, &ws->message, message_size(finish_mapping(ws)));

@@ -15,7 +15,7 @@ static __always_inline struct range *range_at(struct process_ranges *known, u32 
 __noinline u32 find_range(struct process_ranges *known, u64 address)
 {
 	for (u32 i = 0; known && i < RANGES_PER_PROCESS && i < known->count; i++) {
-		if (address - known->ranges[i].start < known->ranges[i].size)
+		if (address - known->ranges[i].code.start < known->ranges[i].code.size)
 			return i;
 	}
 	return NO_RANGE;
@@ -79,7 +79,8 @@ __noinline int keep_range(struct process_ranges *known, struct workspace *ws, u6
 		return SLOT_NO_CODE;
 	record = &ws->message.record;
 	fingerprint = mapping_fingerprint(ws);
-	known->found = (struct code_source){ record->content, record->offset - record->start };
+	known->found = (struct code){ record->start, record->end - record->start, record->content,
+				      record->offset - record->start };
 
 	unchanged = index != NO_RANGE && range_at(known, index)->fingerprint == fingerprint;
 	if (index == NO_RANGE)
@@ -88,18 +89,16 @@ __noinline int keep_range(struct process_ranges *known, struct workspace *ws, u6
 		return announce(ws, known->spare_slot) ? known->spare_slot++ : SLOT_RING_FULL;
 
 	range = range_at(known, index);
-	range->size = 0;
+	range->code.size = 0;
 	if (!unchanged && !announce(ws, known->first_slot + index))
 		return SLOT_RING_FULL;
 	*range = (struct range){
-		.start = record->start,
-		.size = record->end - record->start,
+		.code = known->found,
 		.stamp = known->stamp,
 		.fingerprint = fingerprint,
 		.inode = ws->inode,
 		.ctime = record->inode.ctime,
 		.last_sample = known->sample,
-		.source = known->found,
 	};
 	return known->first_slot + index;
 }
@@ -120,6 +119,6 @@ __noinline int known_slot(struct process_ranges *known, u64 address)
 	if (!known || index == NO_RANGE || !is_current(known, range_at(known, index)))
 		return SLOT_NO_CODE;
 	range_at(known, index)->last_sample = known->sample;
-	known->found = range_at(known, index)->source;
+	known->found = range_at(known, index)->code;
 	return known->first_slot + index;
 }

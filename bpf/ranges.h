@@ -12,21 +12,20 @@
 
 #define RANGES_PER_PROCESS 32
 
-/* What finds the unwind rule for an address. */
-struct code_source {
+struct code {
+	u64 start;
+	u64 size; /* 0: none */
 	u64 content; /* as in the mapping record */
 	u64 bias; /* from an address to its offset in the file */
 };
 
 struct range {
-	u64 start;
-	u64 size; /* 0: unused */
+	struct code code;
 	u64 stamp; /* of the address space, when this was last found in it */
 	u64 fingerprint; /* of all that was announced */
 	u64 inode;
 	u64 ctime;
 	u64 last_sample;
-	struct code_source source;
 };
 
 struct process_ranges {
@@ -39,7 +38,8 @@ struct process_ranges {
 	u32 number; /* of this entry on its CPU, from 1 */
 	u64 code_signature; /* of the list of executable mappings that the loader has; 0: none */
 	u64 code_stamp;
-	struct code_source found; /* of the mapping whose slot was last returned */
+	struct code found; /* the mapping whose slot was last returned, in this sample */
+	int found_slot;
 	struct range ranges[RANGES_PER_PROCESS];
 };
 
@@ -55,23 +55,13 @@ extern struct process_ranges_map known_ranges SEC(".maps");
 #define RANGE_SLOTS_PER_LANE (BIDCOLLECT_CACHED_PROCESSES * RANGES_PER_PROCESS)
 #define SLOTS_PER_LANE (RANGE_SLOTS_PER_LANE + BIDCOLLECT_MAX_FRAMES)
 
-static __always_inline u32 ranges_key(struct task_struct *task, u32 lane)
-{
-	return lane * BIDCOLLECT_CACHED_PROCESSES + (u32)task->tgid % BIDCOLLECT_CACHED_PROCESSES;
-}
-
-static __always_inline struct process_ranges *get_ranges(struct task_struct *task, u32 lane)
-{
-	u32 key = ranges_key(task, lane);
-
-	return bpf_map_lookup_elem(&known_ranges, &key);
-}
-
 /* Begins a sample of @task, the current task, which @ws has entered. */
 static __always_inline struct process_ranges *open_ranges(struct workspace *ws,
 							  struct task_struct *task, u32 lane)
 {
-	struct process_ranges *known = get_ranges(task, lane);
+	u32 index = (u32)task->tgid % BIDCOLLECT_CACHED_PROCESSES;
+	u32 key = lane * BIDCOLLECT_CACHED_PROCESSES + index;
+	struct process_ranges *known = bpf_map_lookup_elem(&known_ranges, &key);
 	u64 mm = READ_ONCE(ws->mm);
 	u64 owner;
 
@@ -83,12 +73,12 @@ static __always_inline struct process_ranges *open_ranges(struct workspace *ws,
 		known->owner = owner;
 		known->count = 0;
 		known->code_signature = 0;
-		known->number = ranges_key(task, lane) + 1;
+		known->number = key + 1;
 	}
 	known->stamp = mm_stamp(task->mm, mm);
 	known->sample++;
-	known->first_slot = lane * SLOTS_PER_LANE +
-			    (known->number - 1) % BIDCOLLECT_CACHED_PROCESSES * RANGES_PER_PROCESS;
+	known->found.size = 0;
+	known->first_slot = lane * SLOTS_PER_LANE + index * RANGES_PER_PROCESS;
 	known->spare_slot = lane * SLOTS_PER_LANE + RANGE_SLOTS_PER_LANE;
 	return known;
 }
@@ -107,7 +97,13 @@ int keep_range(struct process_ranges *known, struct workspace *ws, u64 address);
 static __always_inline int find_slot(struct process_ranges *known, struct workspace *ws,
 				     u64 address)
 {
-	int slot = known_slot(known, address);
+	int slot;
 
-	return slot < 0 && look_up_code(ws, address) ? keep_range(known, ws, address) : slot;
+	if (address - known->found.start < known->found.size)
+		return known->found_slot;
+	slot = known_slot(known, address);
+	if (slot < 0 && look_up_code(ws, address))
+		slot = keep_range(known, ws, address);
+	known->found_slot = slot;
+	return slot;
 }

@@ -58,24 +58,24 @@ __noinline int search_table(struct cached_rule *entry, u64 content, u64 offset)
 	void *table;
 
 	if (!entry)
-		return RULE_TABLE_REFUSED;
+		return BIDCOLLECT_STACK_NO_TABLE;
 	entry->rule = (struct bidcollect_unwind_rule){};
 	if (!content)
-		return RULE_FOUND;
+		return 0;
 	table = bpf_map_lookup_elem(&tables, &content);
 	if (!table)
-		return RULE_TABLE_MISSING;
+		return BIDCOLLECT_STACK_TABLE_LATE;
 
 	words = (u64 *)&entry->rule;
 	words[HIGH] = (u32)table_word(table,
 				      offsetof(struct bidcollect_unwind_header, nr_rows) / 8);
 	if (!words[HIGH])
-		return RULE_TABLE_REFUSED;
+		return BIDCOLLECT_STACK_NO_TABLE;
 	words[KEY] = bidcollect_unwind_row_key(offset);
 	search = (struct bisection){ table, entry };
 	bpf_loop(BIDCOLLECT_UNWIND_MAX_ROWS_LOG2, bisect, &search, 0);
 	row = table_word(table, BIDCOLLECT_UNWIND_HEADER_WORDS + words[LOW]);
 	for (int i = 0; i < BIDCOLLECT_UNWIND_RULE_WORDS; i++)
 		words[i] = table_word(table, bidcollect_unwind_row_rule(row) + i);
-	return RULE_FOUND;
+	return 0;
 }

@@ -4,7 +4,7 @@
 #include "output.h"
 #include "targets.h"
 
-__noinline int count_sample(u32 event, bool lost)
+static __always_inline int count_sample(u32 event, bool lost)
 {
 	struct bidcollect_tally *tally = get_tally(bpf_get_smp_processor_id(), event);
 
@@ -96,45 +96,34 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 	       !(BPF_CORE_READ_BITFIELD(task, in_execve) && !task->mm->end_code);
 }
 
-__noinline int take_user_stack(struct lane *lane)
+__noinline int enter_user_stack(struct lane *lane, struct workspace *ws)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	u32 max_frames = settings.max_user_frames;
-	struct workspace *ws;
+	bool in_user;
 
-	if (!lane)
-		return 0;
+	if (!lane || !ws)
+		return false;
 	name_task(task, &lane->message.record.task);
+	lane->message.record.snapshot = 0;
 	lane->stack.count = 0;
 	lane->stack.end = BIDCOLLECT_STACK_NONE;
-	lane->stack.ring_full = lane->stack.table_missing = false;
-	lane->stack.lane = lane->index;
-	lane->message.record.snapshot = 0;
-	if (!max_frames && regs_in_user(&lane->regs))
-		max_frames = 1;
-	if (!max_frames || !has_user_stack(task))
-		return 0;
-	ws = get_workspace(WORKSPACE_FIRST_LANE + lane->index);
-	if (!ws)
-		return 0;
-	enter_task(ws, task);
+	lane->stack.ring_full = false;
+	in_user = regs_in_user(&lane->regs);
+	if ((!settings.max_user_frames && !in_user) || !has_user_stack(task))
+		return false;
 	/* A precise event's registers are older than those of the interrupt. */
-	if (regs_in_user(&lane->regs))
-		ws->regs = lane->regs;
+	enter_task(ws, task, in_user ? &lane->regs : NULL);
 	ws->message.record.task = lane->message.record.task;
-	walk_user_stack(&lane->stack, open_ranges(ws, task, lane->index), ws, max_frames);
-	return 0;
+	return true;
 }
 
 /* Appends the parts that were gathered elsewhere, and returns the size of the message. */
-__noinline u32 pack_sample(struct lane *lane)
+static __always_inline u32 pack_sample(struct lane *lane)
 {
 	struct bidcollect_sample_record *record;
 	u64 at, count, raw_size;
 	u8 *tail;
 
-	if (!lane)
-		return 0;
 	record = &lane->message.record;
 	tail = lane->message.tail;
 	count = at_most(lane->stack.count, BIDCOLLECT_MAX_FRAMES);

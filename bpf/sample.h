@@ -69,7 +69,8 @@ static __always_inline struct bidcollect_tally *get_tally(u32 cpu, u32 event)
 
 /* Returns the number of a lane if the current task is to be sampled for @event, or else -1. */
 int claim_lane(u32 event);
-int take_user_stack(struct lane *lane);
+/* Returns whether there is a user stack to walk, for which it prepares the lane's workspace. */
+int enter_user_stack(struct lane *lane, struct workspace *ws);
 int finish_sample(struct lane *lane);
 int drop_sample(struct lane *lane);
 
@@ -83,17 +84,21 @@ static __always_inline struct lane *begin_sample(u32 event)
 /* Inlined, since only the program itself may hand its context to a helper. */
 static __always_inline void send_sample(void *ctx, struct lane *lane)
 {
+	struct workspace *ws = get_workspace(WORKSPACE_FIRST_LANE + lane->index);
+
 	if (settings.max_kernel_frames && !regs_in_user(&lane->regs)) {
 		u64 room = at_most(settings.max_kernel_frames * sizeof(u64), FRAMES_SIZE);
 		long size = bpf_get_stack(ctx, lane->message.tail, room, 0);
 
 		lane->message.record.nr_kernel = size > 0 ? size / sizeof(u64) : 0;
 	}
-	take_user_stack(lane);
-	if (settings.unwind && lane->stack.table_missing)
-		lane->message.record.snapshot =
-			send_snapshot(&lane->stack,
-				      get_ranges(bpf_get_current_task_btf(), lane->index),
-				      get_workspace(WORKSPACE_FIRST_LANE + lane->index));
+	if (ws && enter_user_stack(lane, ws)) {
+		struct process_ranges *known = open_ranges(ws, bpf_get_current_task_btf(),
+							   lane->index);
+
+		walk_user_stack(&lane->stack, known, ws, lane->index);
+		if (settings.unwind && lane->stack.end == BIDCOLLECT_STACK_TABLE_LATE)
+			lane->message.record.snapshot = send_snapshot(&lane->stack, known, ws);
+	}
 	finish_sample(lane);
 }

@@ -21,4 +21,3 @@ struct tallies_map tallies SEC(".maps");
 struct lanes_map lanes SEC(".maps");
 struct workspaces_map workspaces SEC(".maps");
 struct process_ranges_map known_ranges SEC(".maps");
-struct rule_cache_map rule_cache SEC(".maps");

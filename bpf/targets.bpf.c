@@ -10,17 +10,6 @@ struct {
 	__type(value, u64);
 } followed SEC(".maps");
 
-__noinline u32 number_in_namespace(u64 pid)
-{
-	u64 upid = pid + bpf_core_field_offset(struct pid, numbers) +
-		   (u64)control.pid_level * bpf_core_type_size(struct upid);
-
-	if (kread(pid, pid, level) < control.pid_level ||
-	    (u64)kread(upid, upid, ns) != control.pid_namespace)
-		return 0;
-	return kread(upid, upid, nr);
-}
-
 __noinline int is_followed(u32 number)
 {
 	u32 index = number / 64;

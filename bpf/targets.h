@@ -4,6 +4,9 @@
 
 #include "common.h"
 
+/* Namespaces nest 32 deep. */
+#define MAX_PID_LEVEL 63
+
 struct cgroups_map {
 	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
 	__uint(max_entries, 1); /* the cgroups named by events */
@@ -13,10 +16,24 @@ struct cgroups_map {
 
 extern struct cgroups_map cgroups SEC(".maps");
 
-/* The number of the struct pid at @pid in the recording's namespace, or 0 if it has none there. */
-u32 number_in_namespace(u64 pid);
 int is_followed(u32 number);
 int set_followed(u32 number, bool followed);
+
+/* The number of @task in the recording's namespace, or 0 if it has none there. */
+static __always_inline u32 number_in_namespace(struct task_struct *task)
+{
+	struct pid *pid = task->thread_pid;
+	struct {
+		u32 nr;
+		u64 ns;
+	} upid = {};
+
+	if (pid->level >= control.pid_level)
+		bpf_probe_read_kernel(&upid, sizeof(upid),
+				      (char *)pid->numbers +
+					      (control.pid_level & MAX_PID_LEVEL) * sizeof(upid));
+	return upid.ns == control.pid_namespace ? upid.nr : 0;
+}
 
 /* Fills in the numbers of @task. False if it lives outside the recording's PID namespace. */
 static __always_inline bool number_task(struct task_struct *task, u32 *pid, u32 *tid)
@@ -25,12 +42,8 @@ static __always_inline bool number_task(struct task_struct *task, u32 *pid, u32 
 	*tid = task->pid;
 	if (!control.pid_level || !*tid)
 		return true;
-	if (*pid == *tid) {
-		*pid = *tid = number_in_namespace((u64)BPF_CORE_READ(task, thread_pid));
-	} else {
-		*pid = number_in_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
-		*tid = number_in_namespace((u64)BPF_CORE_READ(task, thread_pid));
-	}
+	*tid = number_in_namespace(task);
+	*pid = task->tgid == task->pid ? *tid : number_in_namespace(task->group_leader);
 	return *pid && *tid;
 }
 

@@ -1,23 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "user_stack.h"
 
-static __always_inline int end_walk(struct user_stack *stack, enum bidcollect_stack_end end)
+#include "rules.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1); /* settings.nr_lanes */
+	__type(key, u32);
+	__type(value, struct rule_cache);
+} rule_cache SEC(".maps");
+
+static __always_inline bool end_walk(struct user_stack *stack, enum bidcollect_stack_end end)
 {
 	stack->end = end;
 	return false;
 }
 
-static __always_inline int go_on(struct user_stack *stack)
+static __always_inline bool go_on(struct user_stack *stack)
 {
-	return stack->count < stack->max_count || end_walk(stack, BIDCOLLECT_STACK_TOO_DEEP);
+	return stack->count < settings.max_user_frames ||
+	       end_walk(stack, BIDCOLLECT_STACK_TOO_DEEP);
 }
 
-__noinline int follow_frame_pointer(struct user_stack *stack)
+static __always_inline bool follow_frame_pointer(struct user_stack *stack)
 {
 	u64 fp, word, *regs;
 	const void *frame;
 
-	if (!stack || !go_on(stack))
+	if (!go_on(stack))
 		return false;
 	regs = stack->state.regs;
 	fp = stack->compat ? (u32)regs[BIDCOLLECT_UNWIND_FP] : regs[BIDCOLLECT_UNWIND_FP];
@@ -52,30 +62,63 @@ static __always_inline bool read_stack(void *window, __u64 address, __u64 *words
 	return from;
 }
 
-/* Returns an enum bidcollect_unwind_result. */
-__noinline int apply_rule(struct user_stack *stack, struct bidcollect_unwind_rule *rule)
+static __always_inline bool follow_table(struct user_stack *stack, struct process_ranges *known,
+					 struct rule_cache *cache)
 {
-	if (!stack || !rule)
-		return BIDCOLLECT_UNWIND_UNSUPPORTED;
-	return bidcollect_unwind_step(&stack->state, rule,
-				      &(const struct bidcollect_unwind_memory){
-					      read_stack, &stack->window, settings.address_mask });
-}
-
-__noinline int follow_table(struct user_stack *stack, struct process_ranges *known)
-{
+	const struct bidcollect_unwind_memory memory = { read_stack, &stack->window,
+							 settings.address_mask };
 	struct bidcollect_unwind_rule *rule;
 	int result;
 
-	if (!stack || !known)
-		return false;
-	rule = find_rule(stack->lane, known->found.content,
+	rule = find_rule(cache, known->found.content,
 			 bidcollect_unwind_site(&stack->state) + known->found.bias, &result);
-	if (!rule) {
-		stack->table_missing = result == RULE_TABLE_MISSING;
-		return end_walk(stack, stack->table_missing ? BIDCOLLECT_STACK_TABLE_LATE :
-							      BIDCOLLECT_STACK_NO_TABLE);
-	}
-	result = apply_rule(stack, rule);
+	if (!rule)
+		return end_walk(stack, result);
+	result = bidcollect_unwind_step(&stack->state, rule, &memory);
 	return result ? end_walk(stack, result) : go_on(stack);
+}
+
+struct walk {
+	struct user_stack *stack;
+	struct process_ranges *known;
+	struct workspace *ws;
+	struct rule_cache *cache;
+};
+
+/* Returns are dear under some mitigations, so an ordinary frame makes no call from here. */
+static long add_frame(u32 step, struct walk *walk)
+{
+	struct user_stack *stack = walk->stack;
+	u64 ip = stack->state.regs[BIDCOLLECT_UNWIND_IP];
+	int slot = find_slot(walk->known, walk->ws, ip);
+	u64 index;
+
+	if (slot < 0) {
+		stack->ring_full = slot == SLOT_RING_FULL;
+		stack->end = BIDCOLLECT_STACK_NOT_CODE;
+		return LOOP_STOP;
+	}
+	index = at_most(stack->count++, BIDCOLLECT_MAX_FRAMES - 1);
+	stack->frames[index] = ip;
+	stack->slots[index] = slot;
+	if (settings.unwind && !stack->compat)
+		return follow_table(stack, walk->known, walk->cache) ? LOOP_NEXT : LOOP_STOP;
+	return follow_frame_pointer(stack) ? LOOP_NEXT : LOOP_STOP;
+}
+
+__noinline int walk_user_stack(struct user_stack *stack, struct process_ranges *known,
+			       struct workspace *ws, u32 lane)
+{
+	struct rule_cache *cache = bpf_map_lookup_elem(&rule_cache, &lane);
+	struct walk walk;
+
+	if (!stack || !known || !ws || !cache)
+		return 0;
+	walk = (struct walk){ stack, known, ws, cache };
+	stack->compat = regs_compat(&ws->regs);
+	stack->window.size = 0;
+	regs_for_unwinding(stack->state.regs, &ws->regs);
+	bidcollect_unwind_begin(&stack->state);
+	bpf_loop(BIDCOLLECT_MAX_FRAMES, add_frame, &walk, 0);
+	return 0;
 }

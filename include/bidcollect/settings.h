@@ -11,7 +11,6 @@
 #define BIDCOLLECT_MAX_FRAMES 512 /* in each of the kernel and the user stack */
 #define BIDCOLLECT_MAX_LANES 4
 #define BIDCOLLECT_CACHED_PROCESSES 64 /* in each lane */
-#define BIDCOLLECT_CACHED_RULES 2048 /* in each lane */
 #define BIDCOLLECT_MAX_TABLE_KEYS 16384
 #define BIDCOLLECT_PID_LIMIT (4 * 1024 * 1024)
 
