@@ -55,7 +55,7 @@ static __always_inline void describe_file(struct workspace *ws, u64 vma, u64 vm_
 	ws->inode = (u64)kread(file, ws->file, f_inode);
 	describe_inode(&record->inode, ws->inode);
 	/* Before 6.7 hugetlbfs counts its page cache in huge pages. */
-	ws->id_readable = control.linear_offset && !(vm_flags & VM_HUGETLB);
+	ws->id_readable = control.read_ids && !(vm_flags & VM_HUGETLB);
 	source_open(&ws->elf.source, ws->file, control.linear_offset);
 }
 

@@ -48,7 +48,6 @@ static __always_inline u64 own_file(u32 fd)
 	return kread_word((u64)kread(fdtable, table, fd) + fd * sizeof(u64));
 }
 
-/* Without a linear offset it only finds the first page. */
 SEC("syscall")
 int read_id(struct bidcollect_read_id_args *args)
 {
@@ -58,10 +57,9 @@ int read_id(struct bidcollect_read_id_args *args)
 	if (!ws || !file || !page_scale())
 		return 1;
 	source_open(&ws->elf.source, file, args->linear_offset);
-	if (!args->linear_offset) {
-		args->scaled_page = source_seek(&ws->elf.source, 0);
+	args->first_page = source_seek(&ws->elf.source, 0);
+	if (args->only_locate)
 		return 0;
-	}
 	read_elf_id(&ws->elf);
 	args->id = ws->elf.id;
 	return 0;

@@ -40,8 +40,9 @@ struct bidcollect_settings {
 /* Writable while running. The `learn` program fills in the PID namespace. */
 struct bidcollect_control {
 	__u64 pid_namespace;
-	__u64 linear_offset; /* from a scaled struct page pointer to its data; 0: read no ids */
+	__u64 linear_offset; /* from a scaled struct page pointer to its data */
 	__u32 pid_level;
+	__u32 read_ids; /* @linear_offset is right */
 	__u32 sampling;
 	__u32 epoch; /* after a change, all mappings are announced again */
 	__u32 follow_on_exec; /* a process to follow from its next exec */
@@ -157,16 +158,16 @@ struct bidcollect_learn_args {
 	__u64 now;
 	__u64 text_start;
 	__u64 text_end;
-	__u64 linear_offset; /* if the kernel's symbols give it */
+	__u64 linear_offset; /* if the kernel's symbols give it; else 0 */
 	__u64 linear_anchor; /* some address in the linear map */
 };
 
 /* The context of the `read_id` program, which reads the id of one of the caller's files. */
 struct bidcollect_read_id_args {
 	__u64 linear_offset;
-	__u64 scaled_page; /* out: the first page's address, less the linear offset */
+	__u64 first_page; /* out: where @linear_offset puts the file's first byte */
 	__s32 fd;
-	__u32 reserved;
+	__u32 only_locate; /* read nothing */
 	struct bidcollect_id id; /* out */
 };
 

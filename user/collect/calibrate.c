@@ -72,8 +72,8 @@ static bool reads_right(const struct programs *programs, const struct test_file 
 {
 	struct bidcollect_read_id_args args = { .fd = file->fd, .linear_offset = linear_offset };
 
-	return linear_offset && !run_reader(programs, &args) &&
-	       args.id.status == BIDCOLLECT_ID_FOUND && args.id.size == sizeof(file->id) &&
+	return !run_reader(programs, &args) && args.id.status == BIDCOLLECT_ID_FOUND &&
+	       args.id.size == sizeof(file->id) &&
 	       !memcmp(args.id.data, file->id, sizeof(file->id));
 }
 
@@ -81,24 +81,26 @@ static bool reads_right(const struct programs *programs, const struct test_file 
  * The offset is a multiple of 1 GiB, and puts the file's page no further from @anchor than the
  * machine has memory. The nearest such offsets are tried first.
  */
-static uint64_t search_offset(const struct programs *programs, const struct test_file *file,
-			      uint64_t anchor)
+static bool search_offset(const struct programs *programs, const struct test_file *file,
+			  uint64_t anchor, uint64_t *offset)
 {
-	struct bidcollect_read_id_args args = { .fd = file->fd };
+	struct bidcollect_read_id_args args = { .fd = file->fd, .only_locate = true };
 	struct sysinfo machine;
 	uint64_t nearest, reach;
 
-	if (run_reader(programs, &args) || !args.scaled_page || sysinfo(&machine))
-		return 0;
-	nearest = (anchor - args.scaled_page + GIB / 2) & ~(GIB - 1);
+	if (run_reader(programs, &args) || !args.first_page || sysinfo(&machine))
+		return false;
+	nearest = (anchor - args.first_page + GIB / 2) & ~(GIB - 1);
 	reach = (uint64_t)machine.totalram * machine.mem_unit + HOLE_ALLOWANCE;
 	for (uint64_t distance = 0; distance <= reach; distance += GIB) {
-		if (reads_right(programs, file, nearest - distance))
-			return nearest - distance;
-		if (distance && reads_right(programs, file, nearest + distance))
-			return nearest + distance;
+		*offset = nearest - distance;
+		if (reads_right(programs, file, *offset))
+			return true;
+		*offset = nearest + distance;
+		if (distance && reads_right(programs, file, *offset))
+			return true;
 	}
-	return 0;
+	return false;
 }
 
 static int test_reader(struct programs *programs, const struct bidcollect_learn_args *learned,
@@ -110,12 +112,11 @@ static int test_reader(struct programs *programs, const struct bidcollect_learn_
 
 	if (err)
 		return log_errno(programs->log, err, "cannot test the id reader");
-	if (reads_right(programs, &file, offset)) {
+	if (offset && reads_right(programs, &file, offset))
 		*state = READER_BY_SYMBOLS;
-	} else {
-		offset = search_offset(programs, &file, learned->linear_anchor);
-		*state = offset ? READER_BY_SEARCH : READER_UNUSABLE;
-	}
+	else if (search_offset(programs, &file, learned->linear_anchor, &offset))
+		*state = READER_BY_SEARCH;
+	programs->skel->bss->control.read_ids = *state != READER_UNUSABLE;
 	programs->skel->bss->control.linear_offset = offset;
 	return 0;
 }
@@ -146,7 +147,7 @@ int read_id_in_kernel(const struct programs *programs, int fd, struct bidcollect
 		.fd = fd,
 		.linear_offset = programs->skel->bss->control.linear_offset,
 	};
-	int err = args.linear_offset ? run_reader(programs, &args) : -EOPNOTSUPP;
+	int err = programs->skel->bss->control.read_ids ? run_reader(programs, &args) : -EOPNOTSUPP;
 
 	*id = args.id;
 	return err;
