@@ -174,7 +174,8 @@ int programs_load(struct programs *programs, const struct programs_plan *plan,
 		  const struct logger *log)
 {
 	/* Or libbpf would look for each type that this kernel lacks in every one of its modules. */
-	LIBBPF_OPTS(bpf_object_open_opts, open_opts, .btf_custom_path = KERNEL_BTF);
+	LIBBPF_OPTS(bpf_object_open_opts, open_opts,
+		    .btf_custom_path = plan->features->modules ? KERNEL_BTF : NULL);
 	struct bidcollect_settings settings = make_settings(plan);
 	int err = libbpf_num_possible_cpus();
 
