@@ -40,7 +40,8 @@ static void save_later(struct job *job, struct buf *table)
 	job_drop_unsaved_table(job);
 	job->unsaved_table = *table;
 	*table = (struct buf){};
-	if ((job->context->unsaved_bytes += job->unsaved_table.len) > MAX_UNSAVED_BYTES)
+	job->context->unsaved_bytes += job->unsaved_table.len;
+	if (atomic_load(&job->context->unsaved_bytes) > MAX_UNSAVED_BYTES)
 		job_drop_unsaved_table(job);
 }
 
