@@ -9,6 +9,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "collect/privileges.h"
+
 #define MAX_THREAD_SCANS 3
 /* The kernel detaches tracepoints one at a time, and waits out a grace period for each. */
 #define MANY_TRACEPOINTS 50
@@ -97,6 +99,9 @@ static int explain(const struct attachments *attachments, size_t index, int err)
 	const struct event *event = events_at(attachments->events, index);
 	const struct logger *log = attachments->programs->log;
 
+	if (err == -EACCES && privileges_explain_refusal())
+		return log_fail(log, err, "cannot sample %s: %s", event->name,
+				privileges_explain_refusal());
 	if (err == -EMFILE)
 		return log_fail(log, err, "too many open files for %s: raise the limit (ulimit -n)",
 				event->name);

@@ -5,6 +5,7 @@
 #include "collect/kernel_side.h"
 #include "collect/libbpf_log.h"
 #include "collect/opts.h"
+#include "collect/privileges.h"
 
 struct report {
 	bidcollect_fact_fn *fn;
@@ -35,6 +36,15 @@ static void tell_hooks(const struct report *report, const struct kernel_side *si
 	     buf_str(&offered));
 }
 
+static void tell_privileges(const struct report *report)
+{
+	auto_buf struct buf missing = {};
+
+	privileges_list_missing(&missing);
+	tell(report, "capabilities", "%s%s", missing.len ? "lacks " : "all that are of use",
+	     buf_str(&missing));
+}
+
 static void tell_findings(const struct report *report, const struct kernel_side *side)
 {
 	static const char *const readers[] = {
@@ -45,11 +55,13 @@ static void tell_findings(const struct report *report, const struct kernel_side 
 	const struct calibration *calibration = &side->calibration;
 
 	tell(report, "BPF", "permitted, with BTF; the programs load and attach");
+	tell_privileges(report);
 	tell_hooks(report, side);
 	tell(report, "id reader", "%s", readers[calibration->reader]);
 	tell(report, "default event", "%s", cycles_work() ? "cycles" : "cpu-clock");
 	tell(report, "kernel addresses", "%s",
-	     calibration->text_start ? "visible" : "hidden (see kernel.kptr_restrict)");
+	     calibration->text_start ? "visible" :
+				       "hidden (see CAP_SYSLOG and kernel.kptr_restrict)");
 	tell(report, "modules", "%s", side->features.modules ? "followed" : "not in this kernel");
 	tell(report, "PID namespace", "%s",
 	     calibration->in_pid_namespace ? "nested: only its tasks are recorded" : "initial");

@@ -4,12 +4,11 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
-#include <linux/capability.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
+#include "collect/privileges.h"
 
 DEFINE_AUTO(struct btf, btf__free)
 
@@ -22,15 +21,6 @@ static int load_empty_program(enum bpf_prog_type type, const struct bpf_prog_loa
 {
 	return bpf_prog_load(type, "bidcollect", "Dual BSD/GPL", return_zero,
 			     ARRAY_SIZE(return_zero), opts);
-}
-
-static bool has_capability(int cap)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {};
-
-	return !syscall(SYS_capget, &header, data) &&
-	       data[CAP_TO_INDEX(cap)].effective & CAP_TO_MASK(cap);
 }
 
 static int check_privilege(const struct logger *log)

@@ -7,6 +7,7 @@
 #include <sys/timerfd.h>
 
 #include "collect/libbpf_log.h"
+#include "collect/privileges.h"
 
 const char *bidcollect_version(void)
 {
@@ -90,10 +91,7 @@ static int open_parts(struct bidcollect_session *session)
 	err = err ?: kernel_side_load(side, opts, log);
 	if (err)
 		return err;
-	if (!side->calibration.text_start)
-		log_warn(
-			log,
-			"kernel frames will have no names: kernel.kptr_restrict hides their addresses");
+	privileges_warn(opts, !side->calibration.text_start, log);
 	if (opts_unwind(opts))
 		err = tables_open(&session->tables, session->files,
 				  bpf_map__fd(side->programs.skel->maps.tables),

@@ -112,26 +112,30 @@ static int switch_output(struct bidcollect_session *session)
 
 static int switch_if_due(struct bidcollect_session *session, uint64_t now)
 {
-	uint64_t period = session->opts.switch_ms * NSEC_PER_MSEC, size = session->opts.switch_size;
-	const struct output *output = &session->sink.output;
+	uint64_t period = session->opts.switch_ms * NSEC_PER_MSEC;
 
-	if (period && now >= session->next_switch) {
-		/* Keeps the beat, and skips the beats that were missed. */
-		session->next_switch = now + period - (now - session->next_switch) % period;
-		return switch_output(session);
-	}
-	/* What every file starts with may be larger than the size by itself. */
-	if (size && output_file_size(output) >= size && output_file_samples(output))
-		return switch_output(session);
-	return 0;
+	if (!period || now < session->next_switch)
+		return 0;
+	/* Keeps the beat, and skips the beats that were missed. */
+	session->next_switch = now + period - (now - session->next_switch) % period;
+	return switch_output(session);
+}
+
+/* Writes what had settled by @now, into as many files as that takes. */
+static int catch_up(struct bidcollect_session *session, uint64_t now)
+{
+	int err = gather(session) ?: stream_flush(&session->stream, now - SETTLE_NS);
+
+	while (!err && sink_is_full(&session->sink))
+		err = switch_output(session) ?: stream_flush(&session->stream, now - SETTLE_NS);
+	return err;
 }
 
 static int work(struct bidcollect_session *session, unsigned int wakeups)
 {
 	uint64_t now = now_ns();
-	int err = gather(session);
+	int err = catch_up(session, now);
 
-	err = err ?: stream_flush(&session->stream, now - SETTLE_NS);
 	if (wakeups & 1 << WAKEUP_HOTPLUG && attachments_handle_hotplug(session->attachments))
 		session_listen_for_symbols(session);
 	if (!err && wakeups & 1 << WAKEUP_TICK)
@@ -174,15 +178,13 @@ int bidcollect_session_poll(struct bidcollect_session *session, int timeout_ms)
 
 int bidcollect_session_switch_output(struct bidcollect_session *session)
 {
-	uint64_t now = now_ns();
 	int err = session->err;
 
 	if (session->state != SESSION_RUNNING)
 		return log_fail(&session->log.log, -EINVAL, "the session is not running");
 	if (!(session->opts.flags & BIDCOLLECT_SERIES))
 		return log_fail(&session->log.log, -EINVAL, "only a series can switch files");
-	err = err ?: gather(session);
-	err = err ?: stream_flush(&session->stream, now - SETTLE_NS);
+	err = err ?: catch_up(session, now_ns());
 	conclude(session, err ?: switch_output(session));
 	return session->err;
 }

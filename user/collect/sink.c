@@ -21,6 +21,7 @@ int sink_open(struct sink *sink, const struct bidcollect_opts *opts, const struc
 
 	sink->events = events;
 	sink->clock = (clockid_t)opts->clock;
+	sink->switch_size = opts->switch_size;
 	sink->cgroups.root_fd = -1;
 	sink->kernel = (struct kernel_view){
 		.output = &sink->output,

@@ -19,6 +19,7 @@ struct sink {
 	clockid_t clock;
 	int64_t clock_offset; /* from the time of records to that of the recording */
 	uint64_t samples; /* handed to the output */
+	uint64_t switch_size;
 	uint64_t *lost; /* in the current file, by event */
 };
 
@@ -41,6 +42,13 @@ int sink_sample(struct sink *sink, const struct sample *sample);
 int sink_list_mapping(struct sink *sink, const struct bidcollect_task *task,
 		      struct mapping *mapping);
 void sink_lost(struct sink *sink, size_t event, uint64_t count);
+/* Whether the next file of a series is due. What every file starts with does not fill it. */
+static inline bool sink_is_full(const struct sink *sink)
+{
+	return sink->switch_size && output_file_size(&sink->output) >= sink->switch_size &&
+	       output_file_samples(&sink->output);
+}
+
 /* The samples that are safely in the output. */
 uint64_t sink_samples_kept(const struct sink *sink);
 uint64_t sink_size(const struct sink *sink);

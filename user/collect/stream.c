@@ -205,6 +205,8 @@ static int pass_walk(struct stream *stream, struct walk *walk)
 
 static bool must_wait(const struct stream *stream, const struct bidcollect_record *record)
 {
+	if (sink_is_full(stream->sink) && stream->may_wait)
+		return true;
 	if (!stream->may_wait || stream->order.bytes >= MAX_QUEUED)
 		return false;
 	if (record->kind == RECORD_QUEUED_WALK)

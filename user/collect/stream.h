@@ -40,7 +40,7 @@ int stream_take_listing(struct stream *stream, int fd);
 
 /* Takes the keeper's replies. Returns whether some walk still waits for a table. */
 bool stream_update(struct stream *stream);
-/* Passes on the records up to @time by our clock, except those that wait for the keeper. */
+/* Passes on the records up to @time by our clock, as far as none waits for the keeper or a file. */
 int stream_flush(struct stream *stream, uint64_t time);
 /* Passes on all that is left. */
 int stream_end(struct stream *stream);
