@@ -42,7 +42,7 @@ test:
 	$(Q)+$(SUBMAKE) test-e2e
 
 test-all: test
-	$(Q)scripts/setup guest
+	$(Q)scripts/setup guest readers
 	$(Q)+$(SUBMAKE) test-sanitized
 	$(Q)+perf=$$(scripts/build-perf) && $(SUBMAKE) test-e2e PYTEST_FLAGS=--perf=$$perf
 	$(Q)+$(SUBMAKE) test-e2e MACHINE="$(GUESTS)"

@@ -56,7 +56,8 @@ def test_hardware_events(lab, offers):
     recording.assert_sound()
     recording.assert_identified(app)
     seen = {(sample.event, sample.period, sample.frames[0].kernel) for sample in recording.samples}
-    assert {(0, 5000000, False), (1, 7000000, False), (1, 7000000, True), (2, 9000000, True)} <= seen
+    assert seen >= {(0, 5000000, False), (1, 7000000, False), (1, 7000000, True),
+                    (2, 9000000, True)}
     assert "precise_ip: 1" in lab.perf("evlist", "-v").splitlines()[2]
 
 

@@ -77,9 +77,10 @@ def test_closed_pipe_ends_the_recording(here, event):
 
 def test_compression(here):
     here.run(f"""
-        attempt plain bidcollect -g -o plain.data -e {SEEK} ./calls seek 5000
-        attempt small bidcollect -g -o small.data -e {SEEK} -z ./calls seek 5000
-        attempt pipe bidcollect -g -o - -e {SEEK} --compression-level=9 ./calls seek 5000 >pipe.data
+        flags="--call-graph fp -e {SEEK}"
+        attempt plain bidcollect $flags -o plain.data ./calls seek 5000
+        attempt small bidcollect $flags -o small.data -z ./calls seek 5000
+        attempt pipe bidcollect $flags -o - --compression-level=9 ./calls seek 5000 >pipe.data
     """)
     assert {here.outcome(name)[0] for name in ("plain", "small", "pipe")} == {0}
     plain, small, pipe = (re.findall(r"offset: (\w+)", text) for text in (
@@ -126,7 +127,8 @@ def test_clock(here, name):
     before = time.clock_gettime_ns(clock)
     recording = here.record(f"record -k {name} -e {SEEK} ./calls seek 1")
     assert before < recording.samples[0].time < time.clock_gettime_ns(clock)
-    assert re.search(rf"\bclockid: {clock}\b|use_clockid: 1(?!.*\bclockid)", here.perf("evlist", "-v"))
+    assert f"# clockid: {name.lower().removeprefix('clock_')} " in \
+        here.perf("report", "--header-only")
 
 
 @pytest.mark.parametrize("flags, kernel, user", [

@@ -56,11 +56,12 @@ def samply_stacks(profile):
     """Yields each sample's thread, and the ids of its frames' binaries, innermost first."""
     for thread in profile["threads"]:
         stacks, resources = thread["stackTable"], thread["funcTable"]["resource"]
+        libraries = thread["resourceTable"]["lib"]
         for stack in thread["samples"]["stack"]:
             ids = []
             while stack is not None:
                 resource = resources[thread["frameTable"]["func"][stacks["frame"][stack]]]
-                library = resource >= 0 and profile["libs"][thread["resourceTable"]["lib"][resource]]
+                library = resource >= 0 and profile["libs"][libraries[resource]]
                 if library and library["path"].startswith("/"):
                     ids.append(library["codeId"])
                 stack = stacks["prefix"][stack]
