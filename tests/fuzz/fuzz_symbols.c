@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* kallsyms and perf maps. A look-up must find a symbol exactly where one is. */
+/* kallsyms, perf maps and ELF files. A look-up must find a symbol exactly where one is. */
 #include <string.h>
+#include <sys/mman.h>
 
+#include "base/io.h"
 #include "export/demangle.h"
+#include "export/elf_symbols.h"
 #include "export/symlist.h"
 
 #define NAME_LIMIT 4096
@@ -17,7 +20,7 @@ static void check_address(const struct symtab *table, uint64_t address)
 
 	for (size_t i = 0; i < symtab_count(table); i++)
 		covered |= symbols[i].start <= address && address < symbols[i].end;
-	if (covered != !!name || (name && (!*name || strchr(name, '\n'))))
+	if (covered != !!name || (name && !*name))
 		abort();
 }
 
@@ -36,16 +39,25 @@ static void check(struct symtab *table)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	auto_symtab struct symtab kernel = {}, module = {}, generated = {};
+	auto_symtab struct symtab kernel = {}, module = {}, generated = {}, elf = {};
+	auto_close int fd = memfd_create("input", MFD_CLOEXEC);
 	auto_free char *text = strndup((const char *)data, size);
 	auto_buf struct buf name = {};
 
 	symlist_add_kallsyms(&kernel, text, NULL);
 	symlist_add_kallsyms(&module, text, "m");
 	symlist_add_perf_map(&generated, text);
+	if (write_all(fd, data, size))
+		abort();
+	elf_symbols_add(&elf, fd);
+	elf_symbols_add_plt(&elf, fd);
+	check(&elf);
 	check(&kernel);
 	check(&module);
 	check(&generated);
+	if (memchr(buf_str(&generated.names), '\n', generated.names.len) ||
+	    memchr(buf_str(&kernel.names), '\n', kernel.names.len))
+		abort();
 	if (strlen(demangle(&name, text, NAME_LIMIT)) > NAME_LIMIT + size)
 		abort();
 	return 0;
