@@ -4,11 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
-#include "export/demangle.h"
 #include "export/elf_symbols.h"
 #include "export/symlist.h"
-
-#define NAME_LIMIT 4096
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -42,7 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	auto_symtab struct symtab kernel = {}, module = {}, generated = {}, elf = {};
 	auto_close int fd = memfd_create("input", MFD_CLOEXEC);
 	auto_free char *text = strndup((const char *)data, size);
-	auto_buf struct buf name = {};
 
 	symlist_add_kallsyms(&kernel, text, NULL);
 	symlist_add_kallsyms(&module, text, "m");
@@ -57,8 +53,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check(&generated);
 	if (memchr(buf_str(&generated.names), '\n', generated.names.len) ||
 	    memchr(buf_str(&kernel.names), '\n', kernel.names.len))
-		abort();
-	if (strlen(demangle(&name, text, NAME_LIMIT)) > NAME_LIMIT + size)
 		abort();
 	return 0;
 }

@@ -97,9 +97,13 @@ static void test_plt_stubs(void **state)
 
 static void assert_demangled(const char *symbol, const char *name)
 {
-	auto_buf struct buf out = {};
+	auto_buf struct buf out = {}, expected = {};
+	const char *symbols[] = { "_Z6beforev", symbol, "_Z5afterv" };
 
-	assert_string_equal(demangle(&out, symbol, PROFILE_NAME_MAX), name);
+	assert_int_equal(demangle_all(symbols, ARRAY_SIZE(symbols), PROFILE_NAME_MAX, &out), 0);
+	buf_printf(&expected, "before%c%s%cafter%c", 0, name, 0, 0);
+	assert_int_equal(out.len, expected.len);
+	assert_memory_equal(out.data, expected.data, out.len);
 }
 
 static void test_demangling(void **state)
@@ -120,6 +124,19 @@ static void test_demangling(void **state)
 		buf_printf(&bomb, "S0_IS%c_S%c_E", *digit, *digit);
 	buf_printf(&bomb, "Evv");
 	assert_demangled(buf_str(&bomb), buf_str(&bomb));
+}
+
+static void test_symbols_that_never_finish_demangling(void **state)
+{
+	static const char lifetimes[] = "_RNvMINtC1a1bFGzzzzzzzzzz_EuEu1f";
+	auto_buf struct buf pack = {};
+
+	assert_demangled(lifetimes, lifetimes);
+	buf_printf(&pack, "_Z1fIDp1BI1AIiiE");
+	for (const char *digit = "23456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *digit; digit++)
+		buf_printf(&pack, "S1_IS%c_S%c_E", *digit, *digit);
+	buf_printf(&pack, "EEvv");
+	assert_demangled(buf_str(&pack), buf_str(&pack));
 }
 
 static void test_event_names(void **state)
@@ -297,6 +314,7 @@ int main(void)
 		cmocka_unit_test(test_perf_map),
 		lab_test(test_plt_stubs),
 		cmocka_unit_test(test_demangling),
+		cmocka_unit_test(test_symbols_that_never_finish_demangling),
 		cmocka_unit_test(test_event_names),
 		lab_test(test_kernels_at_different_addresses),
 		lab_test(test_generated_kernel_code_comes_and_goes),

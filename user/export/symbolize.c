@@ -61,21 +61,38 @@ static const struct profile_function *add_function(struct profile *profile,
 						   const struct profile_binary *binary,
 						   const char *symbol)
 {
-	struct profile_function key = {
-		.symbol = symbol ? profile_string(profile, symbol, SIZE_MAX) : NULL,
-		.binary = binary,
-	};
-	struct profile_function *function = pool_add_struct(&profile->functions, &key, name);
-	auto_buf struct buf name = {};
+	struct profile_function function = { .binary = binary };
+	char name[PROFILE_NAME_MAX];
 
-	if (!function || function->name)
-		return function;
-	if (symbol)
-		demangle(&name, key.symbol, PROFILE_NAME_MAX);
-	else
-		buf_printf(&name, binary->path[0] == '[' ? "%s" : "[%s]", basename(binary->path));
-	function->name = profile_string(profile, buf_str(&name), SIZE_MAX);
-	return name.err ? NULL : function;
+	if (!symbol)
+		snprintf(name, sizeof(name), binary->path[0] == '[' ? "%s" : "[%s]",
+			 basename(binary->path));
+	function.name = profile_string(profile, symbol ?: name, SIZE_MAX);
+	function.symbol = symbol ? function.name : NULL;
+	return pool_add_struct(&profile->functions, &function, name);
+}
+
+static int demangle_functions(struct profile *profile)
+{
+	auto_buf struct buf symbols = {}, names = {};
+	size_t at = 0;
+	int err;
+
+	pool_for_each(struct profile_function, function, &profile->functions) {
+		if (is_mangled(function->name))
+			buf_add(&symbols, &function->name, sizeof(function->name));
+	}
+	err = demangle_all(buf_items(&symbols, const char *), buf_count(&symbols, char *),
+			   PROFILE_NAME_MAX, &names);
+	if (err || symbols.err)
+		return err ?: symbols.err;
+	pool_for_each(struct profile_function, function, &profile->functions) {
+		if (!is_mangled(function->name))
+			continue;
+		function->name = profile_string(profile, buf_str(&names) + at, SIZE_MAX);
+		at += strlen(buf_str(&names) + at) + 1;
+	}
+	return profile_error(profile);
 }
 
 static int run(struct symbolizer *symbolizer, struct job *job)
@@ -171,6 +188,7 @@ int profile_symbolize(struct profile *profile, const struct symbolize_opts *opts
 		err = err ?: run(&symbolizer, job);
 	if (!err && opts->urls)
 		err = fetch_missing(&symbolizer);
+	err = err ?: demangle_functions(profile);
 	if (err)
 		return log_errno(opts->log, err, "cannot look up symbols");
 	report(&symbolizer);

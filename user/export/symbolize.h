@@ -12,6 +12,7 @@ struct symbolize_opts {
 
 /*
  * Gives a function to each location that the chosen event's samples pass through, and to no other.
- * Binaries without symbols get a warning. Failures are logged.
+ * Binaries without symbols get a warning. Failures are logged. The caller must have no other
+ * threads.
  */
 int profile_symbolize(struct profile *profile, const struct symbolize_opts *opts);
