@@ -92,12 +92,18 @@ def share(job, *names):
     return hits / job.stacks.total()
 
 
+def assert_percent(text, fraction, rest):
+    """Python, C and JavaScript each round a half their own way."""
+    number, after = text.split("%")
+    assert (float(number), after) == (pytest.approx(100 * fraction, abs=0.0051), rest)
+
+
 def test_hover_shows_binary_and_id(job, page):
     name, figures, path, build_id = page.hover("end_with_a_call")
     assert (name, path) == ("end_with_a_call", job.binary.path)
     assert build_id == f"build id {job.binary.id}"
     count = round(share(job, name) * job.stacks.total())
-    assert figures == f"{share(job, name):.2%}, {count} samples"
+    assert_percent(figures, share(job, name), f", {count} samples")
     ActionChains(job.browser, duration=0).move_to_element(page["title"]).perform()
     assert not page["details"].is_displayed()
 
@@ -120,12 +126,12 @@ def test_zoom(job, page):
 def test_search(job, page):
     plain = page.shape(CPP).value_of_css_property("fill")
     page.type("/", "SHOP::cart")
-    assert page["matched"].text == f"{share(job, CPP, RUST):.2%} of all"
+    assert_percent(page["matched"].text, share(job, CPP, RUST), " of all")
     marked = page.shape(CPP).value_of_css_property("fill")
     assert plain != marked != page.shape("finish").value_of_css_property("fill")
     # One stands on the other, and counts once.
     page.type(Keys.ESCAPE, "^(finish|burn_names)$")
-    assert page["matched"].text == f"{share(job, 'finish'):.2%} of all"
+    assert_percent(page["matched"].text, share(job, "finish"), " of all")
     assert page.shape(CPP).value_of_css_property("fill") == plain
     page.click("finish")
     assert page["matched"].text == "100.00% of this view"
