@@ -256,6 +256,23 @@ static void test_kernels_at_different_addresses(void **state)
 		buf_release(&tapes[i]);
 }
 
+static void test_vmlinux_stands_in_for_kallsyms(void **state)
+{
+	struct build_id id = lab_id(1);
+	auto_buf struct buf tape = {}, out = {};
+
+	lab_need("gcc");
+	assert_shell(
+		"id=%s; mkdir -p .build-id/01; echo '%s' | gcc -x assembler - -nostdlib -static "
+		"-Wl,-e0,--build-id=0x$id -o .build-id/01/${id#01}.debug",
+		build_id_hex(&id), "_text: .skip 0x100; caller: .skip 0x100; callee: .skip 8");
+	map_kernel(&tape, "[kernel.kallsyms]_text", 1, KERNEL, KERNEL);
+	sample_kernel(&tape, 2, KERNEL + 0x200, KERNEL + 0x110);
+	sample_kernel(&tape, 3, KERNEL + 0x208, KERNEL + 0x110);
+	assert_string_equal(export(export_folded, &tape, 1, &out),
+			    "swapper;caller;[kernel.kallsyms] 1\nswapper;caller;callee 1\n");
+}
+
 static void test_generated_kernel_code_comes_and_goes(void **state)
 {
 	struct perfdata_origin born = kernel_origin(0, 1), gone = kernel_origin(0, 3);
@@ -317,6 +334,7 @@ int main(void)
 		cmocka_unit_test(test_symbols_that_never_finish_demangling),
 		cmocka_unit_test(test_event_names),
 		lab_test(test_kernels_at_different_addresses),
+		lab_test(test_vmlinux_stands_in_for_kallsyms),
 		lab_test(test_generated_kernel_code_comes_and_goes),
 		lab_test(test_listed_id_of_a_replaced_file_is_not_trusted),
 		lab_test(test_flame_graph_of_too_many_boxes),
