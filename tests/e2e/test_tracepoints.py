@@ -174,3 +174,15 @@ def test_kinds_that_bpf_cannot_serve_are_named(lab):
     for name, kind in kinds.items():
         status, message = lab.outcome(name)
         assert status == 1 and f":{name} is {kind}" in message
+
+
+def test_every_tracepoint_of_this_kernel_is_understood(lab):
+    """Targets are looked for after events, so none of the thousands has to be attached."""
+    lab.run(MOUNT_TRACEFS + f"""
+        dynamic=$(sed 's/^[^:]*:\\([^/]*\\).*/\\1/' {TRACEFS}/dynamic_events)
+        systems=$(cut -d: -f1 {TRACEFS}/available_events | grep -vxF "$dynamic" | sort -u)
+        attempt all bidcollect -t 4194303 $(printf -- '-e%s:* ' $systems)
+        echo $systems >systems
+    """)
+    assert {"sched", "syscalls"} <= set(lab.read("systems").split())
+    assert lab.outcome("all") == (1, "bidcollect: cannot record thread 4194303: No such process\n")

@@ -110,7 +110,9 @@ static int explain(const struct attachments *attachments, size_t index, int err)
 		return log_fail(log, -EOPNOTSUPP,
 				"this machine cannot sample %s; cpu-clock works everywhere",
 				event->name);
-	return log_errno(log, err, "cannot sample %s", event->name);
+	log_errno(log, err, "cannot sample %s", event->name);
+	/* To our caller, -EINVAL would mean that the event is misspelt. */
+	return err == -EINVAL ? -EOPNOTSUPP : err;
 }
 
 /* Attaches all counters to one thread or one CPU, or else all other events. */

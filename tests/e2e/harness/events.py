@@ -39,10 +39,10 @@ def define_probes(lab, binary, *kinds):
 
     `entry` and `leave` are on the binary's own function, `kentry` and `kleave` on openat().
     """
-    symbols = subprocess.check_output(["readelf", "-sW", lab.file(binary.path)], text=True)
-    # In a position-independent program, ld gives code its file offset as its address.
-    offset = re.search(rf": ([0-9a-f]+) .* burn_{binary.name}$", symbols, re.M).group(1)
-    place = f"{binary.path}:0x{offset}"
+    tables = subprocess.check_output(["readelf", "-SsW", lab.file(binary.path)], text=True)
+    address = re.search(rf": (\w+) .* burn_{binary.name}$", tables, re.M).group(1)
+    text_address, text_offset = re.search(r" \.text +PROGBITS +(\w+) (\w+)", tables).groups()
+    place = f"{binary.path}:{int(address, 16) - int(text_address, 16) + int(text_offset, 16):#x}"
     definitions = {"entry": ("p", place), "leave": ("r", place),
                    "fetching": ("p", place + " top=\\$stack0"),
                    "kentry": ("p", "do_sys_openat2"), "kleave": ("r", "do_sys_openat2")}
