@@ -4,7 +4,10 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/netlink.h>
+#include <pthread.h>
 #include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -12,8 +15,8 @@
 #include "collect/privileges.h"
 
 #define MAX_THREAD_SCANS 3
-/* The kernel detaches tracepoints one at a time, and waits out a grace period for each. */
-#define MANY_TRACEPOINTS 50
+#define MAX_CLOSERS 32
+#define MANY_TRACEPOINTS 100 /* enough for detaching to take seconds */
 #define ANY (-1)
 #define CPU_ONLINE_MESSAGE "online@/devices/system/cpu/cpu"
 
@@ -213,6 +216,40 @@ static int attach_cpus(struct attachments *attachments)
 	return err;
 }
 
+struct closing {
+	const struct buf *links;
+	atomic_size_t next;
+};
+
+static void *close_remaining(void *arg)
+{
+	struct closing *closing = arg;
+	size_t i;
+
+	while ((i = atomic_fetch_add(&closing->next, 1)) < buf_count(closing->links, struct link))
+		close(buf_items(closing->links, struct link)[i].fd);
+	return NULL;
+}
+
+/* Detaching from a tracepoint waits out grace periods, some of which threads can share. */
+static void close_in_parallel(const struct attachments *attachments)
+{
+	struct closing closing = { .links = &attachments->links };
+	pthread_t threads[MAX_CLOSERS];
+	sigset_t all, old;
+	size_t count = 0;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	while (count < MAX_CLOSERS && count + 1 < attachments->nr_tracepoints &&
+	       !pthread_create(&threads[count], NULL, close_remaining, &closing))
+		count++;
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	close_remaining(&closing);
+	while (count)
+		pthread_join(threads[--count], NULL);
+}
+
 DEFINE_AUTO(struct attachments, attachments_close)
 
 int attachments_open(struct attachments **out, const struct programs *programs,
@@ -242,7 +279,7 @@ void attachments_close(struct attachments *attachments)
 		log_info(attachments->programs->log,
 			 "waiting for the kernel to detach %zu tracepoints",
 			 attachments->nr_tracepoints);
-	close_links(attachments, ANY);
+	close_in_parallel(attachments);
 	buf_release(&attachments->links);
 	close_fd(&attachments->uevent_fd);
 	free(attachments);
