@@ -53,7 +53,7 @@ def test_perf_6_12(recording):
 
 
 def samply_stacks(profile):
-    """Yields each sample's thread, and the ids of its frames' binaries, innermost first."""
+    """Yields each sample's thread, and the ids of the files in its stack, innermost first."""
     for thread in profile["threads"]:
         stacks, resources = thread["stackTable"], thread["funcTable"]["resource"]
         libraries = thread["resourceTable"]["lib"]
@@ -75,8 +75,9 @@ def test_samply(recording):
     run(recording.lab, samply, "import --save-only -o profile.json perf.data")
     found = Counter(samply_stacks(json.loads(recording.lab.read("profile.json"))))
     # It makes samples of the first event, and markers of the others.
-    assert found == Counter((s.tid, tuple(f.mapping.id for f in s.user_frames if f.mapping.id))
-                            for s in recording.samples if s.event == 0)
+    assert found == Counter(
+        (s.tid, tuple(f.mapping.id for f in s.user_frames if f.mapping.path.startswith("/")))
+        for s in recording.samples if s.event == 0)
 
 
 def hotspot_messages(data):
