@@ -27,6 +27,7 @@ TEST_SUPPORT := $(addsuffix .o,$(call programs,tests/support/*.c))
 $(O)/tests/%.o $(O)/tidy/tests/%: USER_FLAGS += -Itests
 $(KERNEL_TESTS:=.o): | $(SKELETON)
 $(FUZZERS): LDFLAGS += -fsanitize=fuzzer
+$(O)/tests/unit/test_unwind_libdw: USER_LIBS += -ldw
 
 $(O)/tests/support.a: $(TEST_SUPPORT)
 	$(call say,AR)
