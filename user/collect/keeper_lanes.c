@@ -9,12 +9,15 @@
 #define LANE_WIDTH 4
 #define LANE_MAX_WIDTH 64
 #define WIDEN_AFTER_MS 10
+/* A queue of first steps that has stood still for this long holds the others back no more. */
+#define YIELD_MS 50
 #define MAX_THREADS 512
 #define STACK_SIZE (1 << 20)
 
 struct lane {
 	struct lane *next;
 	uint64_t key;
+	bool opens;
 	int done_fd;
 	struct job *head;
 	struct job **tail;
@@ -48,6 +51,7 @@ int lanes_add(struct lanes *lanes, struct job *job)
 		*lane = (struct lane){
 			.next = lanes->first,
 			.key = key,
+			.opens = job->state == JOB_NEW,
 			.done_fd = lanes->done_fd,
 			.tail = &lane->head,
 		};
@@ -110,15 +114,19 @@ static bool start_head(struct lanes *lanes, struct lane *lane)
 	return true;
 }
 
+static unsigned int max_width(const struct lanes *lanes)
+{
+	return min_u64(lanes->max_fds / JOB_STEP_FDS / 3 ?: 1, LANE_MAX_WIDTH);
+}
+
 static bool has_resources(const struct lanes *lanes, const struct lane *lane)
 {
-	unsigned int max_width = min_u64(lanes->max_fds / JOB_STEP_FDS / 3 ?: 1, LANE_MAX_WIDTH);
 	/* A first step leaves room for a later one, for only those give descriptors back. */
 	unsigned int needed = lane->head->state == JOB_NEW ?
 				      2 * JOB_STEP_FDS :
 				      JOB_STEP_FDS - job_held_fds(lane->head);
 
-	return lane->running < max_width && lanes->running < MAX_THREADS &&
+	return lane->running < max_width(lanes) && lanes->running < MAX_THREADS &&
 	       lanes->used_fds + lanes->unsent_fds + needed <= lanes->max_fds;
 }
 
@@ -126,7 +134,7 @@ static bool has_resources(const struct lanes *lanes, const struct lane *lane)
 static bool run_lane(struct lanes *lanes, struct lane *lane)
 {
 	while (lane->head && has_resources(lanes, lane)) {
-		if (lane->running >= LANE_WIDTH &&
+		if (!lane->opens && lane->running >= LANE_WIDTH &&
 		    now_ns() - lane->last_start_ns < WIDEN_AFTER_MS * NSEC_PER_MSEC)
 			return true;
 		if (!start_head(lanes, lane))
@@ -135,11 +143,29 @@ static bool run_lane(struct lanes *lanes, struct lane *lane)
 	return false;
 }
 
+/* Starts first steps, whose files may be about to vanish. Returns whether more are soon to start.
+ */
+static bool run_opening_lanes(struct lanes *lanes)
+{
+	bool busy = false;
+
+	for (struct lane *lane = lanes->first; lane; lane = lane->next) {
+		if (!lane->opens)
+			continue;
+		run_lane(lanes, lane);
+		busy |= lane->head && lane->running >= max_width(lanes) &&
+			now_ns() - lane->last_start_ns < YIELD_MS * NSEC_PER_MSEC;
+	}
+	return busy;
+}
+
 int lanes_run(struct lanes *lanes, unsigned int unsent_fds)
 {
 	bool will_widen = false;
 
 	lanes->unsent_fds = unsent_fds;
+	if (run_opening_lanes(lanes))
+		return WIDEN_AFTER_MS;
 	for (struct lane **link = &lanes->first, *lane; (lane = *link);) {
 		will_widen |= run_lane(lanes, lane);
 		if (lane->head || lane->running) {

@@ -2,7 +2,7 @@
 /*
  * Decides which jobs run. Jobs queue in lanes by file system, step and size, so that a hung mount
  * or a large copy holds up only its like. A lane that stands still widens, so that it hardly holds
- * up even those. All within the limit on descriptors.
+ * up even those. Opening comes before all else. All within the limit on descriptors.
  */
 #pragma once
 
