@@ -20,9 +20,10 @@ static opaque void leaf(void *pointer)
 /* The first call of each library function binds it. */
 static opaque void library(void)
 {
-	struct timespec now;
+	struct timespec tick;
 
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	/* Stepped slowly, clock_gettime() would never get through between two updates. */
+	clock_getres(CLOCK_MONOTONIC, &tick);
 	keep(getppid());
 }
 

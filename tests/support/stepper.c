@@ -27,12 +27,21 @@
 #define IP BIDCOLLECT_UNWIND_IP
 #define SP BIDCOLLECT_UNWIND_SP
 
+/* On arm64, clang before 15 describes frames only as they are at calls. */
+#if defined(__aarch64__) && defined(__clang__) && __clang_major__ < 15
+#define OWN_CFI_IS_EXACT false
+#else
+#define OWN_CFI_IS_EXACT true
+#endif
+
 struct code {
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset;
 	char name[256];
 	struct buf table;
+	/* Of the code for which the compiler's information cannot be held to every instruction. */
+	struct buf inexact;
 };
 
 /* Return addresses, the outermost first. */
@@ -106,10 +115,22 @@ static int open_code(const char *name)
 	return fd;
 }
 
+static void build_tables(struct code *code)
+{
+	auto_close int fd = open_code(code->name);
+	auto_unwind_source struct unwind_source source = {};
+
+	assert_int_equal(unwind_build(fd, &code->table), 0);
+	assert_true(unwind_table_is_valid(code->table.data, code->table.len));
+	if (OWN_CFI_IS_EXACT || code->name[0] != '/' || strstr(code->name, ".so"))
+		return;
+	assert_int_equal(unwind_source_open(&source, fd), 0);
+	assert_int_equal(unwind_build_from_cfi(&source, &code->inexact), 0);
+}
+
 static bool load_code(struct stepper *s, uint64_t address, struct code *code)
 {
 	auto_fclose FILE *maps = NULL;
-	auto_close int fd = -1;
 	char line[512], *rest;
 
 	snprintf(line, sizeof(line), "/proc/%d/maps", s->pid);
@@ -123,9 +144,7 @@ static bool load_code(struct stepper *s, uint64_t address, struct code *code)
 		code->offset = strtoull(rest + strlen(" r-xp"), &rest, 16);
 		rest += strcspn(rest, "/[");
 		snprintf(code->name, sizeof(code->name), "%s", strsep(&rest, "\n"));
-		fd = open_code(code->name);
-		assert_int_equal(unwind_build(fd, &code->table), 0);
-		assert_true(unwind_table_is_valid(code->table.data, code->table.len));
+		build_tables(code);
 		return true;
 	}
 	return false;
@@ -138,9 +157,7 @@ static const struct code *find_code(struct stepper *s, uint64_t address)
 			return &s->code[i];
 	}
 	assert_true(s->nr_code < MAX_MAPPINGS);
-	if (!load_code(s, address, &s->code[s->nr_code]))
-		fail_msg("a frame at %" PRIx64 " is in no code", address);
-	return &s->code[s->nr_code++];
+	return load_code(s, address, &s->code[s->nr_code]) ? &s->code[s->nr_code++] : NULL;
 }
 
 static void push(struct stack *stack, uint64_t address)
@@ -153,23 +170,28 @@ static struct stack walk(struct stepper *s, struct bidcollect_unwind_state state
 {
 	const struct bidcollect_unwind_memory memory = { read_words, s,
 							 bidcollect_unwind_address_mask() };
+	const struct code *first = find_code(s, state.regs[IP]);
+	uint64_t first_offset = state.regs[IP] - first->start + first->offset;
 	struct stack inward = {}, outward = {};
 
 	for (s->tally.walks++;; push(&outward, state.regs[IP])) {
 		uint64_t site = bidcollect_unwind_site(&state);
 		const struct code *code = find_code(s, site);
 		uint64_t offset = site - code->start + code->offset;
-		const struct bidcollect_unwind_rule *rule =
-			unwind_table_find(code->table.data, offset);
-		enum bidcollect_unwind_result result = bidcollect_unwind_step(&state, rule, &memory);
+		const struct bidcollect_unwind_rule *rule = unwind_table_find(code->table.data,
+									      offset);
+		enum bidcollect_unwind_result result = bidcollect_unwind_step(&state, rule,
+									      &memory);
 
 		s->tally.kinds[rule->kind]++;
 		s->tally.vdso_frames += !strcmp(code->name, "[vdso]");
 		if (result == BIDCOLLECT_UNWIND_ROOT)
 			break;
-		if (result != BIDCOLLECT_UNWIND_STEPPED || rule->kind == BIDCOLLECT_RULE_NONE)
-			fail_msg("%s+%" PRIx64 ": frame %d has a rule of kind %d, with result %d",
-				 code->name, offset, outward.depth, rule->kind, result);
+		if (result != BIDCOLLECT_UNWIND_STEPPED || rule->kind == BIDCOLLECT_RULE_NONE ||
+		    !find_code(s, bidcollect_unwind_site(&state)))
+			fail_msg("%s+%" PRIx64 ": frame %d, %s+%" PRIx64 ", leads nowhere (%d)",
+				 first->name, first_offset, outward.depth, code->name, offset,
+				 result);
 	}
 	while (outward.depth)
 		push(&inward, outward.frames[--outward.depth]);
@@ -179,13 +201,17 @@ static struct stack walk(struct stepper *s, struct bidcollect_unwind_state state
 static void compare(struct stepper *s, const struct bidcollect_unwind_state *state)
 {
 	const struct code *code = find_code(s, state->regs[IP]);
-	struct stack found = walk(s, *state);
+	uint64_t offset = state->regs[IP] - code->start + code->offset;
+	struct stack found;
 
+	if (code->inexact.len &&
+	    unwind_table_find(code->inexact.data, offset)->kind != BIDCOLLECT_RULE_NONE)
+		return;
+	found = walk(s, *state);
 	if (found.depth != s->shadow.depth ||
 	    memcmp(found.frames, s->shadow.frames, found.depth * sizeof(*found.frames)) != 0)
-		fail_msg("%s+%llx: found %d callers, which are not the %d true ones", code->name,
-			 state->regs[IP] - code->start + code->offset, found.depth,
-			 s->shadow.depth);
+		fail_msg("%s+%" PRIx64 ": found %d callers, which are not the %d true ones",
+			 code->name, offset, found.depth, s->shadow.depth);
 }
 
 /* Where a function that has just been entered would return to. */
@@ -240,6 +266,35 @@ static int resume(struct stepper *s, int request, int signal)
 	return 0;
 }
 
+#ifdef __aarch64__
+/* A trap between an exclusive load and its store fails the store, so we do that ourselves. */
+static void finish_exclusive_store(struct stepper *s, uint64_t pc)
+{
+	uint32_t insn = ptrace(PTRACE_PEEKTEXT, s->pid, (void *)pc, NULL);
+	unsigned int value = insn & 31, base = insn >> 5 & 31, status = insn >> 16 & 31;
+	struct user_regs_struct r;
+	struct iovec regs = { &r, sizeof(r) }, local = { .iov_len = 1 << (insn >> 30) };
+	uint64_t word;
+
+	if ((insn & 0x3fe07c00) != 0x08007c00) /* stxr, stlxr */
+		return;
+	assert_return_code(ptrace(PTRACE_GETREGSET, s->pid, NT_PRSTATUS, &regs), errno);
+	word = value == 31 ? 0 : r.regs[value];
+	local.iov_base = &word;
+	assert_return_code(process_vm_writev(s->pid, &local, 1,
+					     &(struct iovec){ (void *)r.regs[base], local.iov_len },
+					     1, 0),
+			   errno);
+	r.regs[status] = 0;
+	r.pc += sizeof(insn);
+	assert_return_code(ptrace(PTRACE_SETREGSET, s->pid, NT_PRSTATUS, &regs), errno);
+}
+#else
+static void finish_exclusive_store(struct stepper *s, uint64_t pc)
+{
+}
+#endif
+
 static void step_to_exit(struct stepper *s)
 {
 	struct bidcollect_unwind_state before = read_state(s), after;
@@ -253,6 +308,8 @@ static void step_to_exit(struct stepper *s)
 		compare(s, &after);
 		before = after;
 		deliver = stop == SIGTRAP || stop == SIGSTOP || stop == SIGCHLD ? 0 : stop;
+		if (!deliver)
+			finish_exclusive_store(s, after.regs[IP]);
 	}
 }
 
@@ -285,7 +342,9 @@ struct stepper_tally stepper_check(const char *path, enum stepper_start start)
 	if (path && start == STEP_FROM_SIGSTOP)
 		assert_int_equal(resume(&s, PTRACE_CONT, 0), SIGSTOP);
 	step_to_exit(&s);
-	for (int i = 0; i < s.nr_code; i++)
+	for (int i = 0; i < s.nr_code; i++) {
 		buf_release(&s.code[i].table);
+		buf_release(&s.code[i].inexact);
+	}
 	return s.tally;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Single-steps a child until it exits, and unwinds it before every instruction. Each walk must
- * reach the root, through exactly the calls and signals that the stepper has seen begin and not end.
+ * reach the root, through exactly the calls and signals that the stepper has seen begin and not
+ * end.
  */
 #pragma once
 

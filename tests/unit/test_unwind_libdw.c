@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Real binaries: with made-up registers and memory, each rule must give what libdw's frame gives. */
+/* Real binaries: with made-up registers and memory, each rule must give what libdw's frame gives.
+ */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 #include "support/cache_lab.h"
 
 #define X86_LIBS "/usr/lib/x86_64-linux-gnu/"
+#define RESOLVER_SIZE 128
 #define LOST UINT64_MAX
 
 struct site {
@@ -20,6 +22,7 @@ struct site {
 	struct cfi_abi abi;
 	uint64_t address;
 	Dwarf_Frame *frame;
+	uint64_t resolver;
 };
 
 static uint64_t load(uint64_t address)
@@ -96,8 +99,9 @@ static uint64_t their_value(const struct site *site, int column, uint64_t otherw
 
 	assert_int_equal(dwarf_frame_cfa(site->frame, &ops, &count), 0);
 	cfa = evaluate(site, ops, count, 0);
-	assert_int_equal(
-		dwarf_frame_register(site->frame, site->abi.columns[column], room, &ops, &count), 0);
+	assert_int_equal(dwarf_frame_register(site->frame, site->abi.columns[column], room, &ops,
+					      &count),
+			 0);
 	if (!count)
 		return column == CFI_COLUMN_SP ? cfa : otherwise;
 	result = evaluate(site, ops, count, cfa);
@@ -129,6 +133,13 @@ static uint64_t our_value(const struct site *site, const struct bidcollect_unwin
 	return rule->place[column] & BIDCOLLECT_PLACE_AT ? load(value) : value;
 }
 
+/* glibc's on arm64, whose CFA is short by the two words that the PLT pushed. */
+static bool is_mended_resolver(const struct site *site, const struct bidcollect_unwind_rule *rule)
+{
+	return site->abi.machine == EM_AARCH64 && strstr(site->path, "/ld-linux") &&
+	       our_value(site, rule, CFI_COLUMN_SP) == their_value(site, CFI_COLUMN_SP, 0) + 16;
+}
+
 static void compare(struct site *site, const struct bidcollect_unwind_rule *rule)
 {
 	if (rule->kind == BIDCOLLECT_RULE_NONE || rule->kind == BIDCOLLECT_RULE_UNSUPPORTED)
@@ -136,6 +147,11 @@ static void compare(struct site *site, const struct bidcollect_unwind_rule *rule
 			 rule->kind);
 	if (rule->kind == BIDCOLLECT_RULE_ROOT) {
 		assert_int_equal(their_value(site, BIDCOLLECT_COLUMN_RA, LOST), LOST);
+		return;
+	}
+	if (is_mended_resolver(site, rule)) {
+		site->resolver = site->resolver ?: site->address;
+		assert_in_range(site->address - site->resolver, 0, RESOLVER_SIZE);
 		return;
 	}
 	for (int column = 0; column < CFI_NR_COLUMNS; column++) {
@@ -164,7 +180,8 @@ static size_t compare_segment(struct site *site, Dwarf_CFI *cfi, const void *tab
 		end = at + 1;
 		if (dwarf_cfi_addrframe(cfi, at, &frame))
 			continue;
-		cfi_abi_init(&site->abi, header->machine, dwarf_frame_info(frame, NULL, &end, NULL));
+		cfi_abi_init(&site->abi, header->machine,
+			     dwarf_frame_info(frame, NULL, &end, NULL));
 		if (row + 1 < header->nr_rows)
 			end = min_u64(end, (unwind_table_rows(table)[row + 1] >> 32) + bias);
 		site->frame = frame;
@@ -189,7 +206,8 @@ static void check_no_extra_rows(Dwarf_CFI *cfi, const void *table, const Elf64_P
 
 		if (last < segment->p_filesz &&
 		    unwind_table_rule(table, rows[i])->kind != BIDCOLLECT_RULE_NONE)
-			assert_int_equal(dwarf_cfi_addrframe(cfi, segment->p_vaddr + last, &frame), 0);
+			assert_int_equal(dwarf_cfi_addrframe(cfi, segment->p_vaddr + last, &frame),
+					 0);
 	}
 }
 

@@ -10,6 +10,7 @@
 #define MAX_FDES (1 << 22)
 #define MAX_REMEMBERED 32
 #define CACHED_CIES 7
+#define ARM64_INSN_SIZE 4
 #define LENGTH_IS_64_BITS 0xffffffff
 
 enum instruction {
@@ -317,7 +318,9 @@ static const struct cie *find_cie(struct section *section, uint64_t offset)
 
 static void run_fde(struct unwind_rows *rows, struct program *p, uint64_t end, uint64_t to_offset)
 {
-	unwind_rows_run(rows, p->address + to_offset, end + to_offset);
+	const uint64_t start = p->address;
+
+	unwind_rows_run(rows, start + to_offset, end + to_offset);
 	while (p->address < end && !rows->err) {
 		struct bidcollect_unwind_rule rule = { .kind = BIDCOLLECT_RULE_UNSUPPORTED };
 		uint64_t next = run_row(p);
@@ -328,6 +331,10 @@ static void run_fde(struct unwind_rows *rows, struct program *p, uint64_t end, u
 			continue;
 		else
 			rule = cfi_frame_rule(&p->cie->abi, &p->frame);
+		if (p->address == start + ARM64_INSN_SIZE &&
+		    p->cie->code_factor == ARM64_INSN_SIZE &&
+		    cfi_frame_is_late(&p->cie->abi, &p->frame))
+			p->address = start;
 		unwind_rows_mark(rows, p->address + to_offset, unwind_rows_rule(rows, &rule));
 		p->address = next;
 	}

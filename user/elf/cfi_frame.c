@@ -24,6 +24,7 @@ enum {
 
 #define NO_COLUMN UINT64_MAX
 #define PLT_ENTRY_SIZE 16
+#define ARM64_PLT_PUSH 16
 
 /* Moves past these bytes if they come next. */
 #define accept(cursor, ...) \
@@ -200,6 +201,40 @@ static struct bidcollect_unwind_rule make_rule(const struct cfi_abi *abi, const 
 	return rule.place[BIDCOLLECT_COLUMN_RA] ? rule : unsupported;
 }
 
+/*
+ * glibc's _dl_runtime_resolve on arm64 leaves out of its frame the two words that the PLT pushed.
+ * It shows by a return address above the CFA, where no function keeps one.
+ */
+static struct bidcollect_unwind_rule mend_arm64_resolver(struct bidcollect_unwind_rule rule)
+{
+	const int ra = BIDCOLLECT_COLUMN_RA;
+
+	if (rule.kind != BIDCOLLECT_RULE_PLAIN || rule.cfa_base != BIDCOLLECT_ARM64_SP ||
+	    rule.place[ra] != (BIDCOLLECT_PLACE_AT | BIDCOLLECT_PLACE_CFA) ||
+	    rule.offset[ra] != 8 ||
+	    rule.place[BIDCOLLECT_COLUMN_FP] != (BIDCOLLECT_PLACE_IS | BIDCOLLECT_ARM64_FP) ||
+	    rule.cfa_offset > INT32_MAX - ARM64_PLT_PUSH)
+		return rule;
+	rule.cfa_offset += ARM64_PLT_PUSH;
+	rule.offset[ra] -= ARM64_PLT_PUSH;
+	/* They have been popped. */
+	if (!rule.cfa_offset) {
+		rule.place[ra] = BIDCOLLECT_PLACE_IS | BIDCOLLECT_ARM64_LR;
+		rule.offset[ra] = 0;
+	}
+	return rule;
+}
+
+/* That function mentions the return address only after its landing pad. */
+bool cfi_frame_is_late(const struct cfi_abi *abi, const struct cfi_frame *frame)
+{
+	const struct cfi_place *ra = &frame->places[BIDCOLLECT_COLUMN_RA];
+
+	return abi->machine == EM_AARCH64 && !frame->by_expression &&
+	       frame->plain.base == BIDCOLLECT_ARM64_SP && !frame->plain.offset &&
+	       ra->how == CFI_AT && ra->base == BIDCOLLECT_PLACE_CFA && ra->offset == 8;
+}
+
 struct bidcollect_unwind_rule cfi_frame_rule(const struct cfi_abi *abi,
 					     const struct cfi_frame *frame)
 {
@@ -216,8 +251,11 @@ struct bidcollect_unwind_rule cfi_frame_rule(const struct cfi_abi *abi,
 							.cfa_offset = CFI_X86_SIGNAL_REGS };
 	if (abi->signal_frame || (ra->how == CFI_UNCHANGED && abi->machine == EM_X86_64))
 		return unsupported;
-	if (frame->places[CFI_COLUMN_SP].how == CFI_UNCHANGED)
-		return make_rule(abi, cfa, frame->places);
+	if (frame->places[CFI_COLUMN_SP].how == CFI_UNCHANGED) {
+		struct bidcollect_unwind_rule rule = make_rule(abi, cfa, frame->places);
+
+		return abi->machine == EM_AARCH64 ? mend_arm64_resolver(rule) : rule;
+	}
 	memcpy(places, frame->places, sizeof(places));
 	sp = make_sp_the_cfa(places, cfa);
 	return make_rule(abi, &sp, places);

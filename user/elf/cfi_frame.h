@@ -61,5 +61,7 @@ struct cfi_cfa cfi_cfa_expression(const struct cfi_abi *abi, struct cfi_cursor e
 /* @how is CFI_AT for an expression that gives an address, and CFI_IS for one that gives a value. */
 struct cfi_place cfi_place_expression(const struct cfi_abi *abi, struct cfi_cursor expression,
 				      enum cfi_how how);
+/* Whether @frame says only now what has held since the function's first instruction. */
+bool cfi_frame_is_late(const struct cfi_abi *abi, const struct cfi_frame *frame);
 struct bidcollect_unwind_rule cfi_frame_rule(const struct cfi_abi *abi,
 					     const struct cfi_frame *frame);

@@ -33,7 +33,7 @@ void unwind_rows_release(struct unwind_rows *rows);
 uint32_t unwind_rows_rule(struct unwind_rows *rows, const struct bidcollect_unwind_rule *rule);
 /* Starts a run. Where runs of one layer overlap, the one that starts later ends the other. */
 void unwind_rows_run(struct unwind_rows *rows, uint32_t start, uint32_t end);
-/* The rule from @offset on. A run's marks ascend, from its start. */
+/* The rule from @offset on. A run's marks ascend from its start, or replace the last. */
 void unwind_rows_mark(struct unwind_rows *rows, uint32_t offset, uint32_t rule);
 void unwind_rows_end_layer(struct unwind_rows *rows);
 
