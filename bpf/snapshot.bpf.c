@@ -5,7 +5,7 @@
 
 /* VMAs and gaps. Code beyond them is unknown to the loader, whose walk ends there. */
 #define MAX_SURVEYED 16384
-#define MAX_STACK_PARTS 64
+#define MAX_STACK_PARTS (256 * 1024 / BIDCOLLECT_STACK_PART_SIZE)
 
 /*
  * Surveys of large address spaces get an eighth of a CPU's time, and may overdraw it by this much.
@@ -13,10 +13,14 @@
  */
 #define SURVEY_SHARE 8
 #define SURVEY_BURST_NS (SURVEY_SHARE * 20000000ULL)
+/* They are charged by their work: a clock would also count the time that a virtual CPU was away. */
+#define STEP_COST_NS 100ULL
+#define CODE_COST_NS 3000ULL
 
 struct survey {
 	struct process_ranges *known;
 	struct workspace *ws;
+	struct bidcollect_cpu *cpu;
 	bool send;
 };
 
@@ -42,9 +46,10 @@ static long survey_step(u32 step, struct survey *survey)
 {
 	struct workspace *ws = survey->ws;
 	u64 vma = next_vma(&ws->scan, ws->mm);
+	bool is_code = vma && kread(vm_area_struct, vma, vm_flags) & VM_EXEC;
 
-	if (ws->scan.raced || (vma && kread(vm_area_struct, vma, vm_flags) & VM_EXEC &&
-			       !survey_vma(survey->known, ws, vma, survey->send))) {
+	survey->cpu->survey_debt += SURVEY_SHARE * (is_code ? CODE_COST_NS : STEP_COST_NS);
+	if (ws->scan.raced || (is_code && !survey_vma(survey->known, ws, vma, survey->send))) {
 		survey->known->code_signature = 0;
 		return LOOP_STOP;
 	}
@@ -53,9 +58,9 @@ static long survey_step(u32 step, struct survey *survey)
 
 /* Leaves a signature of the process's executable mappings in @known, or 0 on failure. */
 static __always_inline void survey_code(struct process_ranges *known, struct workspace *ws,
-					bool send)
+					struct bidcollect_cpu *cpu, bool send)
 {
-	struct survey survey = { known, ws, send };
+	struct survey survey = { known, ws, cpu, send };
 
 	known->code_signature = 1;
 	start_scan(&ws->scan, 0);
@@ -81,17 +86,16 @@ static __always_inline bool update_code_list(struct process_ranges *known, struc
 	start = bpf_ktime_get_ns();
 	if (!cpu || cpu->survey_debt > start + SURVEY_BURST_NS)
 		return false;
+	if (cpu->survey_debt < start)
+		cpu->survey_debt = start;
 	if (sent)
-		survey_code(known, ws, false);
+		survey_code(known, ws, cpu, false);
 	if (!sent || known->code_signature != sent) {
 		known->code_signature = 0;
 		if (send_mark(known, BIDCOLLECT_RECORD_CODE_LIST))
-			survey_code(known, ws, true);
+			survey_code(known, ws, cpu, true);
 	}
 	known->code_stamp = known->stamp;
-	if (cpu->survey_debt < start)
-		cpu->survey_debt = start;
-	cpu->survey_debt += (bpf_ktime_get_ns() - start) * SURVEY_SHARE;
 	return known->code_signature;
 }
 
@@ -151,14 +155,14 @@ static __always_inline bool send_state(const struct user_stack *stack, u32 snaps
 	return true;
 }
 
-/* The last quarter of a ring is for samples, so that snapshots never cost any. */
+/* Half of a ring is for samples alone. */
 static __always_inline bool ring_has_room(u64 parts)
 {
 	void *ring = this_ring();
 
 	return ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) +
 				       parts * sizeof(struct bidcollect_stack_record) <=
-			       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * 3;
+			       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2;
 }
 
 __noinline u32 send_snapshot(struct user_stack *stack, struct process_ranges *known,

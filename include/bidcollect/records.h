@@ -168,7 +168,7 @@ struct bidcollect_snapshot_record {
 	__u64 snapshot;
 };
 
-#define BIDCOLLECT_STACK_PART_SIZE 4096
+#define BIDCOLLECT_STACK_PART_SIZE 1024
 
 struct bidcollect_stack_record {
 	struct bidcollect_record head;

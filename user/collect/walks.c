@@ -150,22 +150,29 @@ int walks_take_mapping(struct walks *walks, const struct bidcollect_mapping_reco
 	return list->err;
 }
 
+static int compare_to_part(const void *address, const void *part)
+{
+	uint64_t offset = *(const __u64 *)address -
+			  ((const struct bidcollect_stack_record *)part)->address;
+
+	return (int64_t)offset < 0 ? -1 : offset >= BIDCOLLECT_STACK_PART_SIZE;
+}
+
 static bool read_stack(void *ctx, __u64 address, __u64 *words, __u32 count)
 {
 	const struct buf *stack = ctx;
 	size_t left = count * sizeof(*words);
-	char *out = (char *)words;
 
-	for (size_t i = 0; left && i < buf_count(stack, struct bidcollect_stack_record); i++) {
+	for (char *out = (char *)words; left && stack->len;) {
 		const struct bidcollect_stack_record *part =
-			buf_items(stack, struct bidcollect_stack_record) + i;
-		uint64_t offset = address - part->address;
-		size_t len = offset < sizeof(part->bytes) ?
-				     min_u64(left, sizeof(part->bytes) - offset) :
-				     0;
+			bsearch(&address, stack->data, stack->len / sizeof(*part), sizeof(*part),
+				compare_to_part);
+		size_t len;
 
-		if (len)
-			memcpy(out, part->bytes + offset, len);
+		if (!part)
+			break;
+		len = min_u64(left, part->address + sizeof(part->bytes) - address);
+		memcpy(out, part->bytes + (address - part->address), len);
 		out += len;
 		address += len;
 		left -= len;

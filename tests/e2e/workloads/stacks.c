@@ -52,12 +52,12 @@ static frame void descend(int depth) // NOLINT(misc-no-recursion)
 	keep(depth);
 }
 
-static void plain(void)
+static frame void plain(void)
 {
 	descend(20);
 }
 
-static void deep(void)
+static frame void deep(void)
 {
 	descend(400);
 }
@@ -68,7 +68,7 @@ static int compare(const void *a, const void *b)
 	return *(const char *)a - *(const char *)b;
 }
 
-static void callback(void)
+static frame void callback(void)
 {
 	qsort((char[]){ 2, 1 }, 2, 1, compare);
 }
@@ -80,13 +80,13 @@ static frame void with_alloca(size_t size)
 	keep(size);
 }
 
-static void dynamic(void)
+static frame void dynamic(void)
 {
 	with_alloca(3000 + getpid() % 2);
 }
 
 /* With alloca() too, x86-64 can find the caller only through a saved pointer. */
-static void realigned(void)
+static frame void realigned(void)
 {
 	char aligned[64] __attribute__((aligned(256)));
 
@@ -95,7 +95,7 @@ static void realigned(void)
 	keep(aligned);
 }
 
-static void large(void)
+static frame void large(void)
 {
 	char untouched[150000];
 
@@ -109,7 +109,7 @@ static void on_signal(int number)
 	keep(number);
 }
 
-static void handler(void)
+static frame void handler(void)
 {
 	signal(SIGUSR1, on_signal);
 	raise(SIGUSR1);
@@ -121,14 +121,14 @@ static void *run_thread(void *arg)
 	return arg;
 }
 
-static void thread(void)
+static frame void thread(void)
 {
 	pthread_t other;
 
 	must(!pthread_create(&other, NULL, run_thread, NULL) && !pthread_join(other, NULL));
 }
 
-static void lazy(void)
+static frame void lazy(void)
 {
 	void *library = dlopen("./lazy.so", RTLD_LAZY);
 
@@ -138,7 +138,7 @@ static void lazy(void)
 }
 
 /* libgcc cannot get past code without unwind information, so this case has a test of its own. */
-static void jit(void)
+static frame void jit(void)
 {
 #ifdef __x86_64__
 	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
@@ -172,7 +172,7 @@ static frame void churn(void)
 	keep(0);
 }
 
-static void timed(void)
+static frame void timed(void)
 {
 	work("timed", churn, number(getenv("WORK") ?: "100"));
 	keep(0);
