@@ -286,15 +286,14 @@ BIDCOLLECT_UNWIND_INLINE bool bidcollect__cfa_by_record(const struct bidcollect_
 							__u64 *cfa)
 {
 	const __u8 saved = BIDCOLLECT_PLACE_AT | BIDCOLLECT_PLACE_CFA;
-	__s64 record = rule->offset[BIDCOLLECT_COLUMN_FP];
 
 	if (BIDCOLLECT_UNWIND_X86 || rule->kind != BIDCOLLECT_RULE_PLAIN ||
 	    rule->cfa_base != BIDCOLLECT_UNWIND_SP || rule->place[BIDCOLLECT_COLUMN_FP] != saved ||
 	    rule->place[BIDCOLLECT_COLUMN_RA] != saved ||
-	    rule->offset[BIDCOLLECT_COLUMN_RA] != record + 8 ||
+	    rule->offset[BIDCOLLECT_COLUMN_RA] != rule->offset[BIDCOLLECT_COLUMN_FP] + 8LL ||
 	    !bidcollect__frame_pointer(state, cfa))
 		return false;
-	*cfa -= record;
+	*cfa -= rule->offset[BIDCOLLECT_COLUMN_FP];
 	return true;
 }
 

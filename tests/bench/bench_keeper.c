@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* How soon the keeper opens a burst of new files and has their tables, with and without a cache. */
+/* When the keeper has opened the last of a burst of new files, made its table, and copied it. */
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -43,7 +43,7 @@ static void run(const char *label, const struct buf *requests)
 		table_mb += (double)reply.table.size / 1e6;
 		close_fd(&reply.table.fd);
 	}
-	printf("%3zu files, %s cache: last open %5.1f ms, table %6.1f ms (%.1f MB), copy %6.1f ms\n",
+	printf("%3zu files, %s cache: open %5.1f ms, table %6.1f ms (%.1f MB), copy %6.1f ms\n",
 	       count, label, last_ms[KEEPER_STAGE_ID], last_ms[KEEPER_STAGE_TABLE], table_mb,
 	       last_ms[KEEPER_STAGE_DONE]);
 }

@@ -115,7 +115,7 @@ static enum keeper_outcome outcome_of(int result)
 void job_end_stored(struct job *job, int result)
 {
 	if (result == STORE_PRESENT)
-		store_touch(job_store(job), job->id.size ? &job->id : &job->request.id);
+		store_touch(job->context->store, job->id.size ? &job->id : &job->request.id);
 	job->err = result;
 	job_end(job, outcome_of(result));
 }
