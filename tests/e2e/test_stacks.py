@@ -64,8 +64,16 @@ def job(machine):
 @pytest.mark.parametrize("state", ["cold", "warm"])
 @pytest.mark.parametrize("case", CASES)
 def test_frames_equal_those_of_libgcc(job, case, state):
-    wanted = [stack for stack in expected(job.lab, state) if stack[0] == case]
-    assert wanted and [stack for stack in getattr(job, state) if stack[0] == case] == wanted
+    # On arm64 libgcc goes astray after the fourth caller, misled by the dynamic linker's own rules.
+    depth = 4 if (case, job.lab.machine.arch) == ("lazy", "arm64") else None
+    ours, wanted = ([callers[:depth] for name, callers in stacks if name == case]
+                    for stacks in (getattr(job, state), expected(job.lab, state)))
+    assert wanted and ours == wanted
+
+
+def test_lazy_binding_leads_back_to_its_caller(job):
+    stacks = {tuple(sample.symbols[-6:-3]) for sample in job.recording.of("lazy")}
+    assert stacks == {("call_lazily", "lazy", "main")}
 
 
 def test_only_cold_stacks_need_the_loader(job):
