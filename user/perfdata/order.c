@@ -49,7 +49,8 @@ static void merge_runs(struct entry *out, const struct entry *in, size_t count)
 
 		end = run_end(in, middle, count);
 		while (left < middle || right < end) {
-			bool take_left = right == end || (left < middle && in[left].time <= in[right].time);
+			bool take_left = right == end ||
+					 (left < middle && in[left].time <= in[right].time);
 
 			*out++ = in[take_left ? left++ : right++];
 		}
@@ -68,7 +69,8 @@ static int sort(struct perfdata_order *order)
 		if (!buf_extend(&order->scratch, order->queue.len))
 			return -ENOMEM;
 		merged = order->scratch;
-		merge_runs(buf_items(&merged, struct entry), buf_items(&order->queue, struct entry), count);
+		merge_runs(buf_items(&merged, struct entry), buf_items(&order->queue, struct entry),
+			   count);
 		order->scratch = order->queue;
 		order->queue = merged;
 	}
@@ -86,7 +88,8 @@ int perfdata_order_end_round(struct perfdata_order *order, perfdata_order_fn *fn
 
 		if (entry->time > order->safe)
 			break;
-		perfdata_record_init(&record, order->rounds[entry->round].data + entry->at, entry->offset);
+		perfdata_record_init(&record, order->rounds[entry->round].data + entry->at,
+				     entry->offset);
 		err = fn(ctx, &record, entry->tag);
 	}
 	if (done)

@@ -67,7 +67,8 @@ uint64_t perfdata_parse_time(const struct perfdata_record *record,
 	if (record->type == PERF_RECORD_SAMPLE) {
 		words = 1 + !!(type & PERF_SAMPLE_IDENTIFIER) + !!(type & PERF_SAMPLE_IP) +
 			!!(type & PERF_SAMPLE_TID);
-		return words < record->size / WORD ? perfdata_u64_at(record->data + words * WORD) : 0;
+		return words < record->size / WORD ? perfdata_u64_at(record->data + words * WORD) :
+						     0;
 	}
 	words = 1 + perfdata_count_bits(type & TRAILER_AFTER_TIME);
 	if (!attr->sample_id_all || words >= record->size / WORD)
@@ -81,7 +82,8 @@ static void skip_counts(struct cursor *cursor, uint64_t format)
 
 	next_if(cursor, format & PERF_FORMAT_TOTAL_TIME_ENABLED);
 	next_if(cursor, format & PERF_FORMAT_TOTAL_TIME_RUNNING);
-	skip(cursor, count, (1 + perfdata_count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))) * WORD);
+	skip(cursor, count,
+	     (1 + perfdata_count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))) * WORD);
 }
 
 static void skip_branches(struct cursor *cursor, uint64_t branch_type)
@@ -150,7 +152,8 @@ bool perfdata_parse_sample(const struct perfdata_record *record, const struct pe
 
 bool perfdata_parse_mmap(const struct perfdata_record *record, struct perfdata_parsed_mmap *mmap)
 {
-	struct perfdata_mmap2_record fixed = { .prot = PROT_READ | PROT_EXEC, .flags = MAP_PRIVATE };
+	struct perfdata_mmap2_record fixed = { .prot = PROT_READ | PROT_EXEC,
+					       .flags = MAP_PRIVATE };
 	size_t size = record->type == PERF_RECORD_MMAP2 ? sizeof(fixed) : sizeof(fixed.mmap);
 	struct perfdata_mapping *mapping = &mmap->mapping;
 
@@ -158,8 +161,12 @@ bool perfdata_parse_mmap(const struct perfdata_record *record, struct perfdata_p
 		return false;
 	memcpy(&fixed, record->data, size);
 	*mmap = (struct perfdata_parsed_mmap){
-		.mapping = { .start = fixed.mmap.start, .len = fixed.mmap.len, .pgoff = fixed.mmap.pgoff,
-			     .prot = fixed.prot, .flags = fixed.flags, .path = record->data + size },
+		.mapping = { .start = fixed.mmap.start,
+			     .len = fixed.mmap.len,
+			     .pgoff = fixed.mmap.pgoff,
+			     .prot = fixed.prot,
+			     .flags = fixed.flags,
+			     .path = record->data + size },
 		.pid = fixed.mmap.pid,
 		.tid = fixed.mmap.tid,
 		.cpumode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK,

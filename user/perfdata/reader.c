@@ -86,12 +86,14 @@ static int impossible_size(struct perfdata_reader *reader, uint64_t offset, uint
 	/* What a crash leaves at the end of a file may be anything, often zeros. */
 	if (reader->cut_short) {
 		if (size < HEADER_SIZE)
-			log_warn(reader->input.log, "%s: what follows offset %" PRIu64 " is no record",
+			log_warn(reader->input.log,
+				 "%s: what follows offset %" PRIu64 " is no record",
 				 reader->input.name, offset);
 		return cut_at(reader, offset);
 	}
 	return perfdata_input_damaged(&reader->input, offset,
-				      "a record of type %u cannot have a size of %" PRIu64, type, size);
+				      "a record of type %u cannot have a size of %" PRIu64, type,
+				      size);
 }
 
 static int next_stored(struct perfdata_reader *reader, struct perfdata_record *record)
@@ -198,14 +200,16 @@ static int start_unpacking(struct perfdata_reader *reader, const struct perfdata
 static int unpack_more(struct perfdata_reader *reader)
 {
 	struct perfdata_unpacker *unpacker = reader->unpacker;
-	ZSTD_outBuffer plain = { unpacker->plain, sizeof(unpacker->plain), unpacker->end - unpacker->at };
+	ZSTD_outBuffer plain = { unpacker->plain, sizeof(unpacker->plain),
+				 unpacker->end - unpacker->at };
 	size_t ret;
 
 	memmove(unpacker->plain, unpacker->plain + unpacker->at, plain.pos);
 	ret = ZSTD_decompressStream(unpacker->zstd, &plain, &unpacker->packed);
 	if (ZSTD_isError(ret))
 		return perfdata_input_damaged(&reader->input, unpacker->offset,
-					      "cannot unpack the record: %s", ZSTD_getErrorName(ret));
+					      "cannot unpack the record: %s",
+					      ZSTD_getErrorName(ret));
 	unpacker->at = 0;
 	unpacker->end = plain.pos;
 	unpacker->drained = unpacker->packed.pos == unpacker->packed.size && plain.pos < plain.size;
@@ -222,7 +226,8 @@ static int next_unpacked(struct perfdata_reader *reader, struct perfdata_record 
 		int err;
 
 		if (len >= HEADER_SIZE) {
-			perfdata_record_init(record, unpacker->plain + unpacker->at, unpacker->offset);
+			perfdata_record_init(record, unpacker->plain + unpacker->at,
+					     unpacker->offset);
 			if (record->size < HEADER_SIZE || is_compressed(record->type) ||
 			    has_payload(record->type))
 				return perfdata_input_damaged(
@@ -256,7 +261,9 @@ static int next_record(struct perfdata_reader *reader, struct perfdata_record *r
 		if (!ret && unpacker && unpacker->at != unpacker->end && !reader->cut_short)
 			return cut_at(reader, reader->input.offset);
 		if (ret <= 0 || !is_compressed(record->type))
-			return ret > 0 && has_payload(record->type) ? expect_payload(reader, record) : ret;
+			return ret > 0 && has_payload(record->type) ?
+				       expect_payload(reader, record) :
+				       ret;
 		ret = start_unpacking(reader, record);
 	} while (!ret);
 	return ret;

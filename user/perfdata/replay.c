@@ -24,14 +24,16 @@ bool perfdata_hides_hits(const struct perfdata_reader *reader)
 {
 	return reader->has_aux_data ||
 	       perfdata_feature_bit(reader->features.present, PERFDATA_FEATURE_AUXTRACE) ||
-	       (reader->events.any_sample_type & (PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK));
+	       (reader->events.any_sample_type &
+		(PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK));
 }
 
 static int too_short(struct player *player, const struct perfdata_record *record, const char *what)
 {
 	player->logged = true;
 	return perfdata_input_damaged(&player->reader->input, record->offset,
-				      "the fields of %s do not fit its size of %u", what, record->size);
+				      "the fields of %s do not fit its size of %u", what,
+				      record->size);
 }
 
 static int step(struct player *player, const struct perfdata_step *step)
@@ -50,8 +52,9 @@ static int play_sample(struct player *player, const struct perfdata_record *reco
 	player->nr_strays += !event;
 	if (event && !perfdata_parse_sample(record, &event->attr, &sample))
 		return too_short(player, record, "a sample");
-	return step(player, &(struct perfdata_step){
-				    .record = record, .event = event, .sample = event ? &sample : NULL });
+	return step(player, &(struct perfdata_step){ .record = record,
+						     .event = event,
+						     .sample = event ? &sample : NULL });
 }
 
 /* @tag is the event of a sample, or the binary of a mapping. */
@@ -123,7 +126,8 @@ static int take(struct player *player, const struct perfdata_record *record)
 	if (record->type == PERFDATA_RECORD_FINISHED_ROUND)
 		err = perfdata_order_end_round(&player->order, play, player);
 	if (record->type == PERFDATA_RECORD_BUILD_ID) {
-		err = perfdata_catalog_add_listed(player->replay->catalog, record->data, record->size);
+		err = perfdata_catalog_add_listed(player->replay->catalog, record->data,
+						  record->size);
 		if (err == -EBADMSG)
 			return too_short(player, record, "a build id");
 	}
@@ -137,7 +141,8 @@ static int play_all(struct player *player)
 	struct perfdata_record record;
 
 	if (err == -EBADMSG) {
-		log_warn(player->reader->input.log, "%s: the end of its table of build ids is damaged",
+		log_warn(player->reader->input.log,
+			 "%s: the end of its table of build ids is damaged",
 			 player->reader->input.name);
 		err = 0;
 	}
@@ -157,21 +162,24 @@ static int play_all(struct player *player)
 
 int perfdata_replay(const struct perfdata_replay *replay)
 {
-	auto_with(player_release) struct player player = { .replay = replay, .reader = replay->reader };
+	auto_with(player_release) struct player player = { .replay = replay,
+							   .reader = replay->reader };
 	const struct perfdata_input *input = &replay->reader->input;
 	int err = play_all(&player);
 
 	if (err == -E2BIG && !player.logged)
-		return log_fail(input->log, err, "%s has more than %d mappings at one time", input->name,
-				PERFDATA_RANGES_MAX);
+		return log_fail(input->log, err, "%s has more than %d mappings at one time",
+				input->name, PERFDATA_RANGES_MAX);
 	if (err)
-		return player.logged ? err : log_errno(input->log, err, "cannot read %s", input->name);
+		return player.logged ? err :
+				       log_errno(input->log, err, "cannot read %s", input->name);
 	if (player.nr_strays)
 		log_warn(input->log, "%s: %" PRIu64 " samples belong to none of its events",
 			 input->name, player.nr_strays);
 	if (player.nr_late_mappings)
 		log_warn(input->log,
-			 "%s: %" PRIu64 " mappings lie over %d MiB behind their time, and count as hit",
+			 "%s: %" PRIu64
+			 " mappings lie over %d MiB behind their time, and count as hit",
 			 input->name, player.nr_late_mappings, PERFDATA_ROUND_MAX >> 20);
 	return 0;
 }

@@ -32,7 +32,8 @@ struct perfdata_replay {
 
 int perfdata_replay(const struct perfdata_replay *replay);
 
-/* Replays with spaces of its own, to mark the binaries that were hit. @spaces and @step are unused. */
+/* Replays with spaces of its own, to mark the binaries that were hit. @spaces and @step are unused.
+ */
 int perfdata_replay_hits(const struct perfdata_replay *replay);
 
 /*

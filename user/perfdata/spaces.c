@@ -23,7 +23,8 @@ static uint64_t owner_key(uint16_t cpumode, uint32_t pid)
 	return (uint64_t)cpumode << 32 | (cpumode == PERF_RECORD_MISC_KERNEL ? 0 : pid);
 }
 
-static struct space *find_space(const struct perfdata_spaces *spaces, uint16_t cpumode, uint32_t pid)
+static struct space *find_space(const struct perfdata_spaces *spaces, uint16_t cpumode,
+				uint32_t pid)
 {
 	struct hash_node *node = hash_find(&spaces->by_owner, owner_key(cpumode, pid));
 
@@ -199,7 +200,8 @@ static void follow_exit(struct perfdata_spaces *spaces, const struct task_record
 	spaces->nr_deaths++;
 }
 
-int perfdata_spaces_follow_task(struct perfdata_spaces *spaces, const struct perfdata_record *record)
+int perfdata_spaces_follow_task(struct perfdata_spaces *spaces,
+				const struct perfdata_record *record)
 {
 	struct task_record task;
 
@@ -267,7 +269,8 @@ void perfdata_spaces_resolve(const struct perfdata_spaces *spaces,
 		buf_add(frames, &frame, sizeof(frame));
 	}
 	if (frames->len == len_before) {
-		frame = (struct perfdata_frame){ sample->ip, find_range(own, sample->ip), sample->cpumode };
+		frame = (struct perfdata_frame){ sample->ip, find_range(own, sample->ip),
+						 sample->cpumode };
 		buf_add(frames, &frame, sizeof(frame));
 	}
 }
@@ -288,8 +291,8 @@ static inline const struct perfdata_range *hit(const struct space *space, uint64
 	return range;
 }
 
-void perfdata_spaces_hit(struct perfdata_spaces *spaces, const struct perfdata_parsed_sample *sample,
-			 struct buf *fresh)
+void perfdata_spaces_hit(struct perfdata_spaces *spaces,
+			 const struct perfdata_parsed_sample *sample, struct buf *fresh)
 {
 	const struct space *space = sampled_space(spaces, sample->cpumode, sample->pid);
 	const char *chain = sample->chain, *end = chain + sample->chain_len * sizeof(uint64_t);

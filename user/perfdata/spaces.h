@@ -38,7 +38,8 @@ void perfdata_spaces_release(struct perfdata_spaces *spaces);
 int perfdata_spaces_map(struct perfdata_spaces *spaces, const struct perfdata_parsed_mmap *mmap,
 			struct perfdata_binary *binary);
 /* For FORK and EXIT. As in perf, an exec changes nothing: new mappings cover the old ones. */
-int perfdata_spaces_follow_task(struct perfdata_spaces *spaces, const struct perfdata_record *record);
+int perfdata_spaces_follow_task(struct perfdata_spaces *spaces,
+				const struct perfdata_record *record);
 
 /* Appends a struct perfdata_frame for each frame of the callchain, or else for the address. */
 void perfdata_spaces_resolve(const struct perfdata_spaces *spaces,
@@ -47,5 +48,5 @@ void perfdata_spaces_resolve(const struct perfdata_spaces *spaces,
  * Marks the ranges and binaries that the sample's address and callchain hit. Unless @fresh is NULL,
  * it gets a pointer to each range of a binary that had not been hit before.
  */
-void perfdata_spaces_hit(struct perfdata_spaces *spaces, const struct perfdata_parsed_sample *sample,
-			 struct buf *fresh);
+void perfdata_spaces_hit(struct perfdata_spaces *spaces,
+			 const struct perfdata_parsed_sample *sample, struct buf *fresh);
