@@ -33,6 +33,8 @@ def pytest_generate_tests(metafunc):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("guest_only") and item.callspec.params["machine"] == "local":
         pytest.skip("runs only in the guests")
+    if item.get_closest_marker("local_only") and item.callspec.params["machine"] != "local":
+        pytest.skip("does not depend on the kernel")
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* The library as an agent meets it. Each session samples only this process, or its child. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "bidcollect.h"
+#include "elf/host.h"
+#include "elf/id.h"
+#include "support/cache_lab.h"
+
+#define ENOUGH 20
+#define PATIENCE_NS (60 * NSEC_PER_SEC)
+
+DEFINE_AUTO(struct bidcollect_session, bidcollect_session_close)
+#define auto_session auto_ptr(bidcollect_session_close)
+
+struct agent {
+	pid_t pid;
+	struct build_id own_id, kernel_id;
+	uint64_t samples, own_frames, kernel_frames, faults, last_time;
+	uint64_t announced; /* the start of our program's mapping */
+	uint64_t files, samples_in_files;
+	unsigned int errors;
+};
+
+static bool has_id(const struct bidcollect_mapping *mapping, const struct build_id *id)
+{
+	return mapping->id_size == id->size && !memcmp(mapping->id, id->data, id->size);
+}
+
+static void take_mapping(void *ctx, const struct bidcollect_mapping *mapping)
+{
+	struct agent *agent = ctx;
+
+	if (has_id(mapping, &agent->own_id))
+		agent->announced = mapping->start;
+}
+
+/* The file holds, at the frame's offset, the code that we have at its address. */
+static bool offset_is_right(const struct bidcollect_frame *frame)
+{
+	auto_close int file = open(frame->mapping->path, O_RDONLY);
+	auto_close int memory = open("/proc/self/mem", O_RDONLY);
+	uint64_t in_file = 0, in_memory = 1;
+
+	return pread(file, &in_file, sizeof(in_file), (off_t)frame->offset) > 0 &&
+	       pread(memory, &in_memory, sizeof(in_memory), (off_t)frame->address) > 0 &&
+	       in_file == in_memory;
+}
+
+static void take_sample(void *ctx, const struct bidcollect_sample *sample)
+{
+	struct agent *agent = ctx;
+
+	agent->samples++;
+	agent->faults += sample->pid != agent->pid || !sample->nr_frames ||
+			 sample->time < agent->last_time ||
+			 strcmp(sample->event, "cpu-clock") != 0 ||
+			 strcmp(sample->comm, "test_session") != 0;
+	agent->last_time = sample->time;
+	for (size_t i = 0; i < sample->nr_frames; i++) {
+		const struct bidcollect_frame *frame = sample->frames[i];
+
+		if (frame->flags & BIDCOLLECT_FRAME_KERNEL) {
+			agent->kernel_frames += has_id(frame->mapping, &agent->kernel_id);
+		} else if (has_id(frame->mapping, &agent->own_id)) {
+			agent->own_frames++;
+			agent->faults += agent->announced != frame->mapping->start ||
+					 !offset_is_right(frame);
+		}
+	}
+}
+
+static void take_file(void *ctx, const struct bidcollect_file *file)
+{
+	struct agent *agent = ctx;
+	struct stat st;
+
+	agent->files++;
+	agent->samples_in_files += file->samples_kept;
+	agent->faults += stat(file->path, &st) || (uint64_t)st.st_size != file->size;
+}
+
+static void take_message(void *ctx, enum bidcollect_log_level level, const char *message)
+{
+	((struct agent *)ctx)->errors += level == BIDCOLLECT_LOG_ERROR;
+}
+
+static struct bidcollect_opts opts_for(struct agent *agent, pid_t pid, uint64_t flags)
+{
+	static const struct bidcollect_event_opts event = { sizeof(event), .spec = "cpu-clock" };
+	static const struct bidcollect_event_opts *const events[] = { &event };
+	auto_close int self = open("/proc/self/exe", O_RDONLY);
+
+	*agent = (struct agent){ .pid = pid };
+	assert_int_equal(elf_id_from_fd(self, &agent->own_id), 0);
+	assert_int_equal(elf_kernel_id(&agent->kernel_id), 0);
+	return (struct bidcollect_opts){
+		.sz = sizeof(struct bidcollect_opts),
+		.flags = flags,
+		.log = take_message,
+		.log_ctx = agent,
+		.events = events,
+		.nr_events = 1,
+		.frequency = 199,
+		.pids = &agent->pid,
+		.nr_pids = 1,
+		.on_sample = take_sample,
+		.on_mapping = take_mapping,
+		.on_file = take_file,
+		.ctx = agent,
+	};
+}
+
+static pid_t start_worker(void)
+{
+	pid_t pid = fork();
+
+	if (pid)
+		return pid;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	for (;;) {
+		for (volatile int i = 0; i < 200; i++)
+			;
+		getppid();
+	}
+}
+
+static void serve(struct bidcollect_session *session)
+{
+	struct pollfd ready = { .fd = bidcollect_session_fd(session), .events = POLLIN };
+
+	assert_int_equal(poll(&ready, 1, PATIENCE_NS / NSEC_PER_MSEC), 1);
+	assert_int_equal(bidcollect_session_poll(session, 0), 0);
+}
+
+static bool has_enough(const struct agent *agent)
+{
+	return agent->own_frames >= ENOUGH && agent->kernel_frames;
+}
+
+static void assert_accounted(struct bidcollect_session *session, const struct agent *agent)
+{
+	struct bidcollect_stats stats = { .sz = sizeof(stats) };
+
+	assert_int_equal(bidcollect_session_stop(session), 0);
+	assert_int_equal(bidcollect_session_stats(session, &stats), 0);
+	assert_true(has_enough(agent));
+	assert_int_equal(agent->faults + agent->errors, 0);
+	assert_int_equal(stats.samples_kept, agent->samples);
+	assert_int_equal(stats.samples_kept + stats.samples_lost, stats.samples_taken);
+	assert_int_equal(stats.files_completed, agent->files);
+}
+
+static void two_sessions_share_a_process(void **state)
+{
+	const uint64_t stacks = BIDCOLLECT_KERNEL_CALLCHAINS | BIDCOLLECT_USER_CALLCHAINS;
+	auto_session struct bidcollect_session *first = NULL, *second = NULL;
+	uint64_t deadline = now_ns() + PATIENCE_NS, before;
+	struct agent a, b;
+	struct bidcollect_opts plain = opts_for(&a, start_worker(), 0);
+	struct bidcollect_opts series = opts_for(&b, start_worker(), stacks | BIDCOLLECT_SERIES);
+
+	series.output_path = "out";
+	assert_int_equal(bidcollect_session_open(&plain, &first), 0);
+	assert_int_equal(bidcollect_session_open(&series, &second), 0);
+	assert_int_equal(bidcollect_session_start(first), 0);
+	assert_int_equal(bidcollect_session_start(second), 0);
+	while (!(has_enough(&a) && has_enough(&b)) && now_ns() < deadline) {
+		serve(first);
+		serve(second);
+	}
+	assert_accounted(first, &a);
+	bidcollect_session_close(take_ptr(first));
+	lab_kill(a.pid);
+
+	assert_int_equal(chdir("/"), 0);
+	assert_int_equal(bidcollect_session_switch_output(second), 0);
+	for (before = b.samples; b.samples == before && now_ns() < deadline;)
+		serve(second);
+	assert_accounted(second, &b);
+	lab_kill(b.pid);
+	assert_true(b.samples > before && b.files == 2 && b.samples_in_files == b.samples);
+	assert_int_equal(chdir(getenv("HOME") ?: ""), 0);
+	assert_shell("test $(ls out.* | wc -l) = 2");
+}
+
+static size_t count_descriptors(void)
+{
+	auto_closedir DIR *dir = opendir("/proc/self/fd");
+	size_t count = 0;
+
+	while (dir && readdir(dir))
+		count++;
+	return count;
+}
+
+static void a_failed_start_leaves_the_process_as_it_was(void **state)
+{
+	struct sigaction before[NSIG] = {}, after;
+	size_t descriptors = count_descriptors();
+	struct bidcollect_session *session;
+	struct agent agent;
+	struct bidcollect_opts opts = opts_for(&agent, getpid(), 0);
+
+	for (int number = 1; number < NSIG; number++)
+		sigaction(number, NULL, &before[number]);
+	opts.output_path = "gone/out";
+	assert_int_equal(mkdir("gone", 0700), 0);
+	assert_int_equal(bidcollect_session_open(&opts, &session), 0);
+	assert_true(bidcollect_session_helper(session) > 0);
+	assert_shell("rm -r gone");
+	assert_int_equal(bidcollect_session_start(session), -ENOENT);
+	assert_int_equal(agent.errors, 1);
+	assert_int_equal(bidcollect_session_poll(session, 0), -EINVAL);
+	assert_int_equal(bidcollect_session_stop(session), -ENOENT);
+	for (int number = 1; number < NSIG; number++)
+		assert_true(sigaction(number, NULL, &after) ||
+			    after.sa_handler == before[number].sa_handler);
+	bidcollect_session_close(session);
+	assert_int_equal(count_descriptors(), descriptors);
+	assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+}
+
+static void structs_of_other_releases_are_understood(void **state)
+{
+	auto_session struct bidcollect_session *session = NULL;
+	struct agent agent;
+	struct {
+		struct bidcollect_opts opts;
+		uint64_t later;
+	} newer = { opts_for(&agent, getpid(), 0), 1 };
+	struct bidcollect_stats older = { offsetof(struct bidcollect_stats, samples_kept), 7,
+					  .samples_kept = 7 };
+
+	newer.opts.sz = sizeof(newer);
+	assert_int_equal(bidcollect_session_open(&newer.opts, &session), -E2BIG);
+	newer.later = 0;
+	newer.opts.flags = 1ULL << 63;
+	assert_int_equal(bidcollect_session_open(&newer.opts, &session), -E2BIG);
+	newer.opts.flags = 0;
+	newer.opts.switch_ms = 1;
+	assert_int_equal(bidcollect_session_open(&newer.opts, &session), -EINVAL);
+	assert_int_equal(agent.errors, 3);
+
+	newer.opts.sz = offsetof(struct bidcollect_opts, switch_ms);
+	assert_int_equal(bidcollect_session_open(&newer.opts, &session), 0);
+	assert_int_equal(bidcollect_session_stats(session, &older), 0);
+	assert_true(older.samples_taken == 0 && older.samples_kept == 7);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		lab_test(a_failed_start_leaves_the_process_as_it_was),
+		lab_test(structs_of_other_releases_are_understood),
+		lab_test(two_sessions_share_a_process),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
