@@ -47,7 +47,9 @@ static struct bidcollect_bpf *load(int nr_cpus)
 		.max_user_frames = 127,
 		.count_changes = 1,
 	};
-	struct bidcollect_bpf *skel = bidcollect_bpf__open();
+	/* Or libbpf would search the modules' BTF too, which takes CAP_SYS_ADMIN. */
+	LIBBPF_OPTS(bpf_object_open_opts, opts, .btf_custom_path = "/sys/kernel/btf/vmlinux");
+	struct bidcollect_bpf *skel = bidcollect_bpf__open_opts(&opts);
 	struct bpf_program *prog;
 
 	must(skel);

@@ -128,15 +128,19 @@ def test_example_prints_true_ids(lab, prefix, source, libraries):
     assert needs_library == (source == "agent" and "static" not in libraries)
 
 
+def symbols(library, *options):
+    return output("nm", "-j", *options, library).split()
+
+
 def test_libraries_export_only_the_interface(prefix):
     shared, static = prefix / "lib/libbidcollect.so", prefix / "lib/libbidcollect.a"
-    exported = output("nm", "-gUj", static).split()
+    exported = symbols(static, "-g", "--defined-only")
     assert exported and all(name.startswith("bidcollect_") for name in exported)
-    assert set(output("nm", "-DUj", shared).split()) == {
+    assert set(symbols(shared, "-D", "--defined-only")) == {
         "LIBBIDCOLLECT_0.1", *(name + "@@LIBBIDCOLLECT_0.1" for name in exported)}
     assert re.search(r"soname: \[libbidcollect.so.0\].*NODELETE", output("readelf", "-d", shared),
                      re.S)
-    assert not set(output("nm", "-uj", static).split()) & {
+    assert not set(symbols(static, "-u")) & {
         "stdout", "stderr", "printf", "__printf_chk", "puts", "perror", "err", "exit", "abort",
         "signal", "sigaction"}
 

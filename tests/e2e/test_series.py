@@ -18,14 +18,14 @@ switch() { kill -USR2 $RECORDER; eventually completed $((switches += 1)); }
 """
 
 
-def series(lab, status=0):
+def series(lab, **options):
     """The files that are left, oldest first, and the summary."""
     actual, log = lab.outcome("perf.data")
-    assert actual == status, log[-2000:]
+    assert actual == 0, log[-2000:]
     names = sorted(file.name for file in lab.dir.glob("perf.data.[0-9]*"))
     assert all(re.fullmatch(r"perf\.data\.20\d{14}", name) for name in names)
     assert not lab.file("perf.data").exists()
-    return [Recording(lab, name, log) for name in names], Summary(log)
+    return [Recording(lab, name, log, **options) for name in names], Summary(log)
 
 
 def assert_whole(files, summary):
@@ -70,7 +70,7 @@ def test_losses_are_told_in_one_file(lab):
         start -a -m 8 --switch-output
         kill -STOP $RECORDER; ./app 500; kill -CONT $RECORDER
         switch; switch; stop""")
-    files, summary = series(lab)
+    files, summary = series(lab, quiet=False)
     assert_whole(files, summary)
     assert len(files) == 3 and summary.lost
 

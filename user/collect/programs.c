@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "bidcollect/unwind.h"
 #include "collect/opts.h"
+#include "collect/privileges.h"
 
 /* A preempted probe can hold its lane for as long as the scheduler likes. */
 #define LANE_WAIT_NS (2 * NSEC_PER_SEC)
@@ -173,9 +174,13 @@ static int explain_load_failure(int err, const struct logger *log)
 int programs_load(struct programs *programs, const struct programs_plan *plan,
 		  const struct logger *log)
 {
-	/* Or libbpf would look for each type that this kernel lacks in every one of its modules. */
+	/*
+	 * libbpf would look for each type that this kernel lacks in every one of its modules, and
+	 * without CAP_SYS_ADMIN it fails even to list those.
+	 */
+	bool spare_search = plan->features->modules || !has_capability(CAP_SYS_ADMIN);
 	LIBBPF_OPTS(bpf_object_open_opts, open_opts,
-		    .btf_custom_path = plan->features->modules ? KERNEL_BTF : NULL);
+		    .btf_custom_path = spare_search ? KERNEL_BTF : NULL);
 	struct bidcollect_settings settings = make_settings(plan);
 	int err = libbpf_num_possible_cpus();
 

@@ -205,7 +205,7 @@ static int pass_walk(struct stream *stream, struct walk *walk)
 
 static bool must_wait(const struct stream *stream, const struct bidcollect_record *record)
 {
-	if (sink_is_full(stream->sink) && stream->may_wait)
+	if (sink_is_full(stream->sink))
 		return true;
 	if (!stream->may_wait || stream->order.bytes >= MAX_QUEUED)
 		return false;
@@ -288,5 +288,9 @@ int stream_flush(struct stream *stream, uint64_t time)
 
 int stream_end(struct stream *stream)
 {
-	return flush(stream, UINT64_MAX, false);
+	int err = flush(stream, UINT64_MAX, false);
+
+	while (!err && stream->order.bytes)
+		err = sink_switch(stream->sink) ?: flush(stream, UINT64_MAX, false);
+	return err;
 }

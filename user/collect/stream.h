@@ -42,5 +42,5 @@ int stream_take_listing(struct stream *stream, int fd);
 bool stream_update(struct stream *stream);
 /* Passes on the records up to @time by our clock, as far as none waits for the keeper or a file. */
 int stream_flush(struct stream *stream, uint64_t time);
-/* Passes on all that is left. */
+/* Passes on all that is left, into as many files as that takes. */
 int stream_end(struct stream *stream);
