@@ -151,6 +151,28 @@ static void test_file_overwritten_between_two_runs(void **state)
 			 "app: no build id: the file has changed since it was mapped");
 }
 
+static void test_file_overwritten_with_an_old_mtime(void **state)
+{
+	auto_buf struct buf tape = {};
+
+	lab_write_elf("other", 2, 64, 'x');
+	add_binary(&tape, "app", 1, 0x1000);
+	tape_sample(&tape, PID, now_ns(), 0x1000, 0x1000);
+	assert_shell("cp -p other app");
+	check_each_route(&tape, "", "", "app: no build id: the file has changed");
+}
+
+static void test_link_into_a_cache_is_no_change(void **state)
+{
+	auto_buf struct buf tape = {};
+	struct tape_log log;
+
+	add_binary(&tape, "app", 1, 0x1000);
+	assert_int_equal(link("app", "elf"), 0);
+	run(&tape, FILE_TO_FILE, (struct inject_opts){ .scope = INJECT_ALL }, &log);
+	assert_ids("app=1 ", "");
+}
+
 static void test_id_in_a_mapping_is_kept(void **state)
 {
 	auto_buf struct buf tape = {};
@@ -285,6 +307,8 @@ int main(void)
 		lab_test(test_modes),
 		lab_test(test_replaced_file),
 		lab_test(test_file_overwritten_between_two_runs),
+		lab_test(test_file_overwritten_with_an_old_mtime),
+		lab_test(test_link_into_a_cache_is_no_change),
 		lab_test(test_id_in_a_mapping_is_kept),
 		lab_test(test_listed_id_is_kept_and_known_ids_fill_gaps),
 		lab_test(test_guest_gets_no_host_id),

@@ -104,12 +104,16 @@ static uint64_t timestamp_ns(const struct statx_timestamp *time)
 }
 
 /*
- * The ctime is no evidence of a change, for perf itself moves it by linking binaries into its
- * cache. It does cap an mtime that was set to the future.
+ * Anyone can set an mtime, so the ctime counts, unless the number of links explains it: the file
+ * was deleted, or perf has linked it into its cache. It then only caps an mtime in the future.
  */
 static uint64_t last_change(const struct statx *st)
 {
-	return max_u64(min_u64(timestamp_ns(&st->stx_mtime), timestamp_ns(&st->stx_ctime)),
+	uint64_t ctime = timestamp_ns(&st->stx_ctime);
+
+	if (st->stx_nlink == 1)
+		return ctime;
+	return max_u64(min_u64(timestamp_ns(&st->stx_mtime), ctime),
 		       st->stx_mask & STATX_BTIME ? timestamp_ns(&st->stx_btime) : 0);
 }
 
