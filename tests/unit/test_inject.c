@@ -208,6 +208,25 @@ static void test_listed_id_is_kept_and_known_ids_fill_gaps(void **state)
 	}
 }
 
+static void test_listed_id_is_not_spread_over_a_reused_inode(void **state)
+{
+	struct perfdata_path_id entry = { "/gone", lab_id(9), PERFDATA_HOST_PID,
+					  PERF_RECORD_MISC_USER };
+	struct perfdata_mapping mapping = { 0x1000, 0x1000, .path = "/gone", .inode = 7 };
+	struct perfdata_origin origin = tape_origin(PID, 1);
+	auto_buf struct buf tape = {};
+	struct tape_log log;
+
+	origin.misc = PERF_RECORD_MISC_USER;
+	perfdata_encode_build_id(&tape, &entry, 0);
+	for (mapping.generation = 1; mapping.generation <= 2; mapping.generation++)
+		perfdata_encode_mmap2(&tape, &origin, &mapping);
+	run(&tape, FILE_TO_FILE, (struct inject_opts){ .scope = INJECT_ALL, .into_mappings = true },
+	    &log);
+	assert_ids("gone=9 ", "");
+	assert_non_null(strstr(log.text, "several files had this path"));
+}
+
 static void test_guest_gets_no_host_id(void **state)
 {
 	struct inject_known_id known = { lab_id(5), "[guest.kernel.kallsyms]" };
@@ -311,6 +330,7 @@ int main(void)
 		lab_test(test_link_into_a_cache_is_no_change),
 		lab_test(test_id_in_a_mapping_is_kept),
 		lab_test(test_listed_id_is_kept_and_known_ids_fill_gaps),
+		lab_test(test_listed_id_is_not_spread_over_a_reused_inode),
 		lab_test(test_guest_gets_no_host_id),
 		lab_test(test_old_mmap_is_upgraded),
 		lab_test(test_unknown_records_and_traces_pass),

@@ -32,19 +32,6 @@ void places_follow(struct places *places, const struct perfdata_step *step)
 	}
 }
 
-/* perf's table has one id for a path, and does not say which of the files there had it. */
-static bool had_several_files(const struct perfdata_path *path)
-{
-	uint64_t inode = 0;
-
-	for (const struct perfdata_binary *binary = path->binaries; binary; binary = binary->next) {
-		if (inode && binary->is.inode && binary->is.inode != inode)
-			return true;
-		inode = binary->is.inode ?: inode;
-	}
-	return false;
-}
-
 static struct build_id trusted_id(const struct perfdata_binary *recorded)
 {
 	static const uint8_t zeros[BUILD_ID_MAX];
@@ -52,7 +39,7 @@ static struct build_id trusted_id(const struct perfdata_binary *recorded)
 
 	if (recorded->is.own_id.size)
 		return id;
-	if (had_several_files(recorded->path))
+	if (recorded->path->had_several_inodes)
 		return (struct build_id){};
 	/* Before Linux 5.11, perf padded a short id to 20 bytes and did not store its length. */
 	if (id.size == BUILD_ID_MAX && !memcmp(id.data + 16, zeros, 4))

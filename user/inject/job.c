@@ -21,7 +21,7 @@ static bool had_several_files(const struct perfdata_path *path)
 		    !build_id_equal(&other->is.found_id, &first->found_id))
 			return true;
 	}
-	return false;
+	return path->had_several_inodes;
 }
 
 const struct build_id *inject_id_of(const struct perfdata_binary *binary)

@@ -101,6 +101,16 @@ static struct perfdata_binary *find_binary(struct perfdata_catalog *catalog,
 	return take_ptr(binary);
 }
 
+/* A rebuilt file often gets the number of the one just deleted, but never its generation. */
+static void note_inode(struct perfdata_path *path, const struct perfdata_mapping *mapping)
+{
+	path->inode = path->inode ?: mapping->inode;
+	path->generation = path->generation ?: mapping->generation;
+	if ((mapping->inode && mapping->inode != path->inode) ||
+	    (mapping->generation && mapping->generation != path->generation))
+		path->had_several_inodes = true;
+}
+
 int perfdata_catalog_add_mmap(struct perfdata_catalog *catalog,
 			      const struct perfdata_parsed_mmap *mmap,
 			      struct perfdata_binary **binary)
@@ -130,6 +140,7 @@ int perfdata_catalog_add_mmap(struct perfdata_catalog *catalog,
 			 mmap->cpumode ?: PERF_RECORD_MISC_USER);
 	if (!path)
 		return -ENOMEM;
+	note_inode(path, mapping);
 	if (!mapping->id.size && catalog->identify)
 		why_not = catalog->identify(catalog->ctx, path, mmap, &identity.found_id);
 	*binary = find_binary(catalog, path, &identity);

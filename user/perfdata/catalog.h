@@ -23,6 +23,9 @@ struct perfdata_path {
 	/* From the id table or an id record. perf applies it to mappings without an id. */
 	struct build_id listed_id;
 	const char *listed_name; /* differs for a kernel that is listed as a vmlinux */
+	/* The first that its mappings show. Those that perf makes up lack the generation. */
+	uint64_t inode, generation;
+	bool had_several_inodes; /* so that @listed_id may be that of any one */
 	bool marked; /* for the catalog's user */
 	struct perfdata_binary *binaries; /* the newest first */
 	char name[];
