@@ -296,6 +296,23 @@ def test_archive(lab, unpack):
     assert_named(lab, "burn_chain", "hop_middle")
 
 
+def test_unpacking_takes_only_entries_that_have_their_id(lab):
+    app, other = lab.build("app"), lab.build("other")
+    lab.run(f"""
+        bidcollect buildid-cache --buildid-dir theirs -a app,other
+        cp app theirs/tmp/other/{other.id}/elf
+        mkdir -p theirs/way outside home/.debug
+        touch theirs/way/stray
+        ln -s /tmp/outside home/.debug/way
+        tar -cjf perf.data.tar.bz2 -C theirs .build-id tmp way/stray
+        attempt unpack bidcollect archive --unpack
+        find outside home/.debug -type f >files
+    """)
+    assert lab.outcome("unpack") == \
+        (1, "bidcollect: /tmp/other: not unpacked: it does not have its id\n")
+    assert lab.read("files") == f"home/.debug/tmp/app/{app.id}/elf\n"
+
+
 @pytest.mark.guest_only
 def test_modules(lab):
     source = next(lab.machine.modules.glob("*/kernel/crypto/md4.ko*"))

@@ -128,7 +128,7 @@ int cmd_archive(struct printer *printer, int argc, char **argv)
 	archiver.dir = archiver.dir ?: config.buildid_dir;
 	err = err ?: toolbox_open_store(toolbox, archiver.dir, &archiver.store);
 	if (!err)
-		err = unpack ? store_archive_unpack(archiver.dir, archiver.input, toolbox->log) :
+		err = unpack ? store_archive_unpack(archiver.store, archiver.input, toolbox->log) :
 			       pack(&archiver);
 	return toolbox_finish(toolbox, err);
 }

@@ -6,9 +6,12 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "base/open.h"
+#include "base/scratch.h"
 #include "store/binary.h"
 
 int store_archive_add(struct store *store, const struct build_id *id, struct buf *members)
@@ -68,7 +71,7 @@ int store_archive_write(const char *dir, const struct buf *members, int out,
 	return err ? log_errno(log, err, "cannot list the files") : run_tar(argv, list, out, log);
 }
 
-int store_archive_unpack(const char *dir, const char *tarball, const struct logger *log)
+static int extract(const char *tarball, const char *dir, const struct logger *log)
 {
 	const char *argv[] = { "tar",
 			       "--extract",
@@ -84,4 +87,91 @@ int store_archive_unpack(const char *dir, const char *tarball, const struct logg
 	if (in < 0)
 		return log_errno(log, -errno, "cannot open %s", tarball);
 	return run_tar(argv, in, STDOUT_FILENO, log);
+}
+
+/* Taken as it is: perf's has lines for modules, which hold for the recording that it came with. */
+static int take_kallsyms(struct store *store, struct store *from, const struct build_id *id)
+{
+	auto_close int source_dir = layout_find_entry(from->root, id);
+	auto_close int source = source_dir < 0 ? source_dir :
+						 open_regular(source_dir, LAYOUT_KALLSYMS,
+							      RESOLVE_NO_SYMLINKS);
+	auto_ptr(draft_close) struct draft *draft = NULL;
+	auto_close int entry = -1, dir = -1;
+	struct stat st;
+	int err;
+
+	if (source < 0 || fstat(source, &st))
+		return source < 0 ? source : -errno;
+	err = draft_open(&draft, store->root, &store->quota, st.st_size) ?:
+									   draft_copy(draft, source);
+	if (err)
+		return err;
+	entry = layout_make_entry(store->root, id, LAYOUT_KERNEL_PATH);
+	dir = entry < 0 ? entry : layout_make_dir(store->root, id, LAYOUT_KERNEL_PATH);
+	err = dir < 0 ? dir : draft_publish(draft, dir, LAYOUT_KALLSYMS, false);
+	return err == -EEXIST ? STORE_PRESENT : err;
+}
+
+static int take_file(struct store *store, struct store *from, const struct build_id *id,
+		     const char *path, const char *name)
+{
+	auto_close int fd = store_find(from, id, name);
+
+	return fd < 0 ? fd : store_add_file(store, id, path, name, fd);
+}
+
+static int take_entry(struct store *store, struct store *from, const struct build_id *id,
+		      const struct logger *log)
+{
+	auto_with(store_entry_release) struct store_entry entry = {};
+	auto_buf struct buf text = {};
+	int err = store_entry_read(from, id, &entry);
+	const char *path = store_entry_path(&entry, &text);
+
+	if (err || !entry.files.len)
+		return log_fail(log, err ?: -ENOENT, "%s: not unpacked: its link leads to no files",
+				build_id_hex(id));
+	store_for_each_file(name, &entry) {
+		int result = STORE_PRESENT;
+
+		if (!strcmp(name, LAYOUT_KALLSYMS))
+			result = take_kallsyms(store, from, id);
+		else if (!strcmp(name, LAYOUT_ELF) || !strcmp(name, LAYOUT_DEBUG) ||
+			 !strcmp(name, LAYOUT_VDSO))
+			result = take_file(store, from, id, path, name);
+
+		if (result == STORE_CLASH)
+			log_warn(log, "%s: a different file with this id is cached, and stays",
+				 path);
+		else if (result == -ESTALE)
+			err = log_fail(log, result, "%s: not unpacked: it does not have its id",
+				       path);
+		else if (result < 0)
+			err = log_errno(log, result, "%s: not unpacked", path);
+	}
+	return err;
+}
+
+/* In the cache itself, tar would write through the links that an earlier tarball had left there. */
+int store_archive_unpack(struct store *store, const char *tarball, const struct logger *log)
+{
+	auto_ptr(scratch_remove) char *scratch = scratch_make(NULL);
+	auto_ptr(store_close) struct store *from = NULL;
+	auto_buf struct buf ids = {};
+	int err;
+
+	if (!scratch)
+		return log_errno(log, -errno, "cannot unpack into %s (TMPDIR)", scratch_parent());
+	err = extract(tarball, scratch, log);
+	if (err)
+		return err;
+	err = store_open(&from, scratch, 0) ?: store_list(from, &ids);
+	if (err)
+		return log_errno(log, err, "cannot read what %s holds", tarball);
+	if (!ids.len)
+		return log_fail(log, -ENODATA, "%s holds no entries of a cache", tarball);
+	for (size_t i = 0; i < buf_count(&ids, struct build_id); i++)
+		err = take_entry(store, from, &buf_items(&ids, struct build_id)[i], log) ?: err;
+	return err;
 }

@@ -10,4 +10,5 @@ int store_archive_add(struct store *store, const struct build_id *id, struct buf
 /* @dir is the cache's path. */
 int store_archive_write(const char *dir, const struct buf *members, int out,
 			const struct logger *log);
-int store_archive_unpack(const char *dir, const char *tarball, const struct logger *log);
+/* Adds the entries as any other files are added, and ignores whatever else @tarball holds. */
+int store_archive_unpack(struct store *store, const char *tarball, const struct logger *log);
