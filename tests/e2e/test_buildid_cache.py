@@ -79,6 +79,8 @@ def test_removing(lab):
         bidcollect buildid-cache -r {other.id}
         list none
         bidcollect buildid-cache -a other
+        mkdir 'home/.debug/[unwind]'
+        echo rows >'home/.debug/[unwind]/table'
         bidcollect buildid-cache -P
         find home/.debug ! -type d >left
     """)

@@ -184,7 +184,9 @@ int cache_purge_all(struct cache_command *command)
 {
 	auto_buf struct buf ids = {};
 
-	return remove_ids(command, store_list(command->store, &ids), &ids);
+	/* Unwind tables have no id. */
+	return remove_ids(command, store_list(command->store, &ids), &ids) ?:
+									     cache_trim(command, 0);
 }
 
 static bool announce_removal(void *ctx, const struct store_entry *entry)
