@@ -89,6 +89,17 @@ def test_removing(lab):
     assert not lab.read("none") and not lab.read("left")
 
 
+def test_program_with_the_kernels_id_is_not_cached(lab):
+    lab.run("bidcollect buildid-list -k >kernel")
+    app = lab.build("app", f"-Wl,--build-id=0x{lab.read('kernel').strip()}")
+    lab.run(f"""
+        {PERF_RECORD} --buildid-mmap -o perf.data ./app $WORK
+        attempt add bidcollect buildid-cache -a perf.data >verdicts
+    """)
+    assert not lab.cached(app).exists()
+    assert verdicts(lab.read("verdicts"))[app.id, app.path] == "FAIL"
+
+
 def test_purge_follows_no_link_out_of_the_cache(lab):
     lab.run("""
         mkdir -p outside/abcd outside/abef home/.debug/.build-id/ab

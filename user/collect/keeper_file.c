@@ -207,14 +207,6 @@ void job_hold_file(struct job *job)
 		job_settle(job, job->request.id_only ? KEEPER_SKIPPED : outcome_without_file(job));
 }
 
-/* perf would take such a file for vmlinux, and name the kernel's functions by it. */
-static bool poses_as_kernel(const struct build_id *id)
-{
-	struct build_id kernel;
-
-	return !elf_kernel_id(&kernel) && build_id_equal(id, &kernel);
-}
-
 void job_keep_file(struct job *job)
 {
 	const struct build_id *id = job->request.id.size ? &job->request.id : &job->id;
@@ -226,7 +218,7 @@ void job_keep_file(struct job *job)
 		job_end(job, KEEPER_ALREADY_CACHED);
 	else if (job->fd < 0)
 		job_end(job, outcome_without_file(job));
-	else if (poses_as_kernel(id))
+	else if (elf_is_running_kernel(id)) /* perf would take the file for vmlinux */
 		job_end(job, KEEPER_CLASH);
 	else
 		job_end_stored(job, store_add_file(store, id, job->path, LAYOUT_ELF, job->fd));

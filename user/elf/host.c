@@ -26,6 +26,13 @@ int elf_kernel_id(struct build_id *id)
 	return id_from_sysfs("/sys/kernel/notes", id);
 }
 
+bool elf_is_running_kernel(const struct build_id *id)
+{
+	struct build_id running;
+
+	return !elf_kernel_id(&running) && build_id_equal(id, &running);
+}
+
 int elf_module_id(const char *name, struct build_id *id)
 {
 	char path[PATH_MAX];

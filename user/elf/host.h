@@ -5,6 +5,7 @@
 #include "base/build_id.h"
 
 int elf_kernel_id(struct build_id *id);
+bool elf_is_running_kernel(const struct build_id *id);
 /* @name is as in /proc/modules. */
 int elf_module_id(const char *name, struct build_id *id);
 /* The vdso of this process, which stays mapped. Returns 0, or -ENOENT if there is none. */

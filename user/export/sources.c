@@ -127,7 +127,6 @@ int sources_open_debug(const struct sources *sources, const struct profile_binar
 
 int sources_open_kallsyms(const struct sources *sources, const struct build_id *id)
 {
-	struct build_id running;
 	char path[PATH_MAX];
 	int fd = -ENOENT;
 
@@ -135,7 +134,7 @@ int sources_open_kallsyms(const struct sources *sources, const struct build_id *
 	snprintf(path, sizeof(path), LAYOUT_KERNEL_PATH "/%s/" LAYOUT_KALLSYMS, build_id_hex(id));
 	if (sources->store)
 		fd = open_regular(sources->store->root, path, RESOLVE_NO_SYMLINKS);
-	if (fd < 0 && !elf_kernel_id(&running) && build_id_equal(&running, id))
+	if (fd < 0 && elf_is_running_kernel(id))
 		fd = open(ELF_KALLSYMS, O_RDONLY | O_CLOEXEC);
 	return fd < 0 ? -ENOENT : fd;
 }

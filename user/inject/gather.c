@@ -102,14 +102,12 @@ static void try_running_kernel(struct search *search)
 {
 	struct store *store = search->gather->store;
 	const struct build_id *id = &search->entry->id;
-	struct build_id running = {};
 	struct elf_module loaded;
 	const void *image;
 	size_t size;
 
 	if (search->entry->kind == PERFDATA_KIND_KERNEL) {
-		elf_kernel_id(&running);
-		note(search, build_id_equal(&running, id) ?
+		note(search, elf_is_running_kernel(id) ?
 				     store_add_kallsyms(store, id, ELF_KALLSYMS) :
 				     -ESTALE);
 	} else if (search->entry->kind == PERFDATA_KIND_VDSO && !elf_own_vdso(&image, &size)) {
@@ -210,6 +208,12 @@ static char *undeleted(const char *path)
 	return strndup(path, len);
 }
 
+/* perf would take such a file for vmlinux, and name the kernel's functions by it. */
+static bool poses_as_kernel(const struct inject_entry *entry)
+{
+	return entry->cpumode == PERF_RECORD_MISC_USER && elf_is_running_kernel(&entry->id);
+}
+
 int inject_gather(const struct inject_gather *gather, const struct inject_entry *entries,
 		  size_t count)
 {
@@ -229,6 +233,10 @@ int inject_gather(const struct inject_gather *gather, const struct inject_entry 
 			*search = (struct search){ gather, entry, undeleted(entry->path), -ENOENT };
 		if (!search || !search->path)
 			return log_errno(gather->log, -ENOMEM, "cannot cache %s", entry->path);
+		if (poses_as_kernel(entry)) {
+			gather->done(gather->ctx, entry, "it claims the kernel's build id");
+			continue;
+		}
 		search_locally(search);
 		if (gather->urls && !(store_has_binary(gather->store, &entry->id) &&
 				      store_has_symbols(gather->store, &entry->id)))
