@@ -142,6 +142,14 @@ int outfile_from_fd(int fd, const struct logger *log, struct outfile **out)
 	return 0;
 }
 
+int outfile_open_or_stdout(const char *path, unsigned int mode, const struct logger *log,
+			   struct outfile **out)
+{
+	if (!strcmp(path, "-"))
+		return outfile_from_fd(STDOUT_FILENO, log, out);
+	return outfile_open(path, mode, log, out);
+}
+
 int outfile_fd(const struct outfile *file)
 {
 	return file->fd;

@@ -15,6 +15,9 @@ int outfile_open(const char *path, unsigned int mode, const struct logger *log,
 		 struct outfile **file);
 /* A stream on a copy of @fd. */
 int outfile_from_fd(int fd, const struct logger *log, struct outfile **file);
+/* outfile_open(), but "-" is stdout. */
+int outfile_open_or_stdout(const char *path, unsigned int mode, const struct logger *log,
+			   struct outfile **file);
 /* An unpublished file vanishes. */
 void outfile_free(struct outfile *file);
 DEFINE_AUTO(struct outfile, outfile_free)

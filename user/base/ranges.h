@@ -7,16 +7,14 @@
 /* The index of the first range that ends after @address, or else their number. */
 static inline size_t ranges_search(const struct buf *ranges, size_t item_size, uint64_t address)
 {
-	size_t low = 0, high = ranges->len / item_size;
+	size_t low = 0;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const uint64_t *range = (const uint64_t *)(ranges->data + middle * item_size);
+	/* Without a branch on the comparison, which no predictor could foresee. */
+	for (size_t len = ranges->len / item_size; len; len /= 2) {
+		const uint64_t *range =
+			(const uint64_t *)(ranges->data + (low + len / 2) * item_size);
 
-		if (range[1] > address)
-			high = middle;
-		else
-			low = middle + 1;
+		low += range[1] <= address ? len - len / 2 : 0;
 	}
 	return low;
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "base/text.h"
 
+#include <string.h>
+
 size_t text_decode(const char *s, uint32_t *code)
 {
 	static const uint32_t shortest[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -46,4 +48,11 @@ void text_escape(struct buf *out, const char *s)
 			buf_printf(out, "\\x%02x", (unsigned char)*s++);
 		}
 	}
+}
+
+bool text_ends_with(const char *text, size_t len, const char *suffix)
+{
+	size_t suffix_len = strlen(suffix);
+
+	return len >= suffix_len && !memcmp(text + len - suffix_len, suffix, suffix_len);
 }

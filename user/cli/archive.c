@@ -90,8 +90,7 @@ static int pack(struct archiver *archiver)
 		   strcmp(archiver->input, "-") ? archiver->input : "perf.data");
 	output = archiver->output ?: buf_str(&name);
 	print_status(archiver->toolbox.printer, "packing %d binaries", count);
-	err = strcmp(output, "-") ? outfile_open(output, 0600, log, &file) :
-				    outfile_from_fd(STDOUT_FILENO, log, &file);
+	err = outfile_open_or_stdout(output, 0600, log, &file);
 	err = err ?: store_archive_write(archiver->dir, &members, outfile_fd(file), log);
 	/* A name that the user gave may be that of something precious. */
 	err = err ?: outfile_publish(file, archiver->output);

@@ -6,8 +6,7 @@
 
 #include "base/number.h"
 #include "cli/perfconfig.h"
-
-#define DEFAULT_TIMEOUT_S 90
+#include "store/fetch.h"
 
 static const char usage[] =
 	"usage: bidcollect buildid-cache [options]\n"
@@ -75,15 +74,6 @@ static void take_list(struct toolbox *toolbox, struct buf *items)
 		toolbox->status = EXIT_FAILURE;
 }
 
-static unsigned int take_positive(struct toolbox *toolbox, const char *name)
-{
-	uint64_t value = 0;
-
-	if (number_parse(optarg, &value) || !value || value > INT_MAX)
-		toolbox_misuse(toolbox, "%s takes a positive number, not '%s'", name, optarg);
-	return value;
-}
-
 static void take_option(struct request *request, int option)
 {
 	struct cache_command *command = &request->command;
@@ -105,10 +95,10 @@ static void take_option(struct request *request, int option)
 				       optarg);
 		break;
 	case OPT_TARGET_NS:
-		command->target_pid = take_positive(toolbox, "--target-ns");
+		command->target_pid = toolbox_positive(toolbox, "--target-ns");
 		break;
 	case OPT_TIMEOUT:
-		command->timeout_s = take_positive(toolbox, "--debuginfod-timeout");
+		command->timeout_s = toolbox_positive(toolbox, "--debuginfod-timeout");
 		break;
 	case OPT_DEBUGINFOD:
 		request->debuginfod = true;
@@ -195,7 +185,7 @@ int cmd_buildid_cache(struct printer *printer, int argc, char **argv)
 {
 	auto_with(request_release) struct request request = {
 		.command = { .toolbox = toolbox_init(printer, usage),
-			     .timeout_s = DEFAULT_TIMEOUT_S },
+			     .timeout_s = STORE_FETCH_TIMEOUT_S },
 	};
 	struct toolbox *toolbox = &request.command.toolbox;
 	auto_perfconfig struct perfconfig config = {};

@@ -4,15 +4,14 @@
 #include <limits.h>
 #include <signal.h>
 
-#include "base/number.h"
 #include "base/outfile.h"
+#include "base/text.h"
 #include "cli/perfconfig.h"
 #include "cli/toolbox.h"
 #include "export/formats.h"
 #include "export/load.h"
 #include "export/symbolize.h"
-
-#define DEFAULT_TIMEOUT_S 90
+#include "store/fetch.h"
 
 static const char usage[] =
 	"usage: bidcollect export [options] [RECORDING...]\n"
@@ -88,7 +87,6 @@ static void add_input(struct request *request, const char *path)
 static void take_option(struct request *request, int option)
 {
 	struct symbolize_opts *symbols = &request->symbols;
-	uint64_t seconds = 0;
 
 	switch (option) {
 	case 'i':
@@ -101,11 +99,7 @@ static void take_option(struct request *request, int option)
 				"--debuginfod has no server: give =URL or set DEBUGINFOD_URLS");
 		break;
 	case OPT_TIMEOUT:
-		if (number_parse(optarg, &seconds) || !seconds || seconds > INT_MAX)
-			toolbox_misuse(&request->toolbox,
-				       "--debuginfod-timeout takes a positive number, not '%s'",
-				       optarg);
-		symbols->timeout_s = seconds;
+		symbols->timeout_s = toolbox_positive(&request->toolbox, "--debuginfod-timeout");
 		break;
 	case OPT_DEBUG_DIR:
 		symbols->sources.debug_dir = optarg;
@@ -122,8 +116,7 @@ static void take_option(struct request *request, int option)
 
 static bool ends_with(const char *text, const char *suffix)
 {
-	return suffix && strlen(text) >= strlen(suffix) &&
-	       !strcmp(text + strlen(text) - strlen(suffix), suffix);
+	return suffix && text_ends_with(text, strlen(text), suffix);
 }
 
 static const struct format *find_format(const char *name, const char *output)
@@ -212,8 +205,7 @@ static int export(struct request *request)
 	auto_buf struct buf result = {};
 	/* Like a recording, pprof shows where the kernel was loaded. */
 	unsigned int mode = request->format->write == export_pprof ? 0600 : 0644;
-	int err = strcmp(request->output, "-") ? outfile_open(request->output, mode, log, &file) :
-						 outfile_from_fd(STDOUT_FILENO, log, &file);
+	int err = outfile_open_or_stdout(request->output, mode, log, &file);
 
 	err = err ?: make_profile(request, &profile);
 	if (err)
@@ -238,7 +230,7 @@ int cmd_export(struct printer *printer, int argc, char **argv)
 		.toolbox = toolbox_init(printer, usage),
 		.output = "-",
 		.symbols = { .sources.debug_dir = "/usr/lib/debug",
-			     .timeout_s = DEFAULT_TIMEOUT_S,
+			     .timeout_s = STORE_FETCH_TIMEOUT_S,
 			     .log = &printer->log },
 	};
 	struct toolbox *toolbox = &request.toolbox;

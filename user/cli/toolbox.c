@@ -4,10 +4,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "elf/id.h"
 #include "elf/unpack.h"
@@ -65,6 +67,15 @@ int toolbox_next_option(struct toolbox *toolbox, int argc, char **argv, const ch
 		}
 	}
 	return -1;
+}
+
+unsigned int toolbox_positive(struct toolbox *toolbox, const char *name)
+{
+	uint64_t value = 0;
+
+	if (number_parse(optarg, &value) || !value || value > INT_MAX)
+		toolbox_misuse(toolbox, "%s takes a positive number, not '%s'", name, optarg);
+	return value;
 }
 
 int toolbox_finish(struct toolbox *toolbox, bool failed)

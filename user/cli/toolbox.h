@@ -36,6 +36,8 @@ int toolbox_next_option(struct toolbox *toolbox, int argc, char **argv, const ch
 			const struct option *options);
 /* Reports a mistake in the command line, and returns the exit status that it has set. */
 printf_like(2, 3) int toolbox_misuse(struct toolbox *toolbox, const char *fmt, ...);
+/* The value of the option @name, which is a mistake unless it is a positive number. */
+unsigned int toolbox_positive(struct toolbox *toolbox, const char *name);
 /* Flushes the output. Returns the exit status for a run that has @failed or not. */
 int toolbox_finish(struct toolbox *toolbox, bool failed);
 

@@ -10,10 +10,10 @@
 
 #include "base/clock.h"
 #include "base/open.h"
+#include "base/text.h"
 
 #define KERNEL_MINOR_BITS 20
 #define BCACHEFS_MAGIC 0xca451a4e
-#define DELETED " (deleted)"
 /* FAT's, the coarsest. */
 #define WHOLE_SECONDS_STEP_NS (2 * NSEC_PER_SEC)
 
@@ -21,11 +21,6 @@
 static int64_t to_ns(struct statx_timestamp time)
 {
 	return (uint64_t)time.tv_sec * NSEC_PER_SEC + time.tv_nsec;
-}
-
-static bool ends_with(const char *text, size_t len, const char *end)
-{
-	return len >= strlen(end) && !memcmp(text + len - strlen(end), end, strlen(end));
 }
 
 /* We may see the process's root as a directory, which then comes first. */
@@ -36,8 +31,9 @@ static bool is_named(int fd, const char *path)
 
 	if (len <= 0 || path[0] != '/')
 		return false;
-	return ends_with(name, len, path) ||
-	       (ends_with(name, len, DELETED) && ends_with(name, len - strlen(DELETED), path));
+	return text_ends_with(name, len, path) ||
+	       (text_ends_with(name, len, DELETED_SUFFIX) &&
+		text_ends_with(name, len - strlen(DELETED_SUFFIX), path));
 }
 
 int proof_gather(int fd, const char *path, struct file_facts *facts)

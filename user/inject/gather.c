@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "base/text.h"
 #include "elf/host.h"
 #include "elf/modules.h"
 #include "elf/unpack.h"
@@ -13,13 +14,12 @@
 #include "store/kernel.h"
 
 #define DEBUG_DIR "/usr/lib/debug"
-#define DELETED " (deleted)"
 
 /* An entry whose search may go on at the servers. */
 struct search {
 	const struct inject_gather *gather;
 	const struct inject_entry *entry;
-	char *path; /* without DELETED */
+	char *path; /* without DELETED_SUFFIX */
 	int err; /* the most telling failure so far */
 };
 
@@ -203,8 +203,8 @@ static char *undeleted(const char *path)
 {
 	size_t len = strlen(path);
 
-	if (len > strlen(DELETED) && !strcmp(path + len - strlen(DELETED), DELETED))
-		len -= strlen(DELETED);
+	if (text_ends_with(path, len, DELETED_SUFFIX))
+		len -= strlen(DELETED_SUFFIX);
 	return strndup(path, len);
 }
 

@@ -8,8 +8,7 @@
 
 int inject_sink_open(struct inject_sink *sink, const char *path, const struct logger *log)
 {
-	int err = strcmp(path, "-") ? outfile_open(path, 0600, log, &sink->file) :
-				      outfile_from_fd(STDOUT_FILENO, log, &sink->file);
+	int err = outfile_open_or_stdout(path, 0600, log, &sink->file);
 
 	sink->log = log;
 	if (!err && isatty(outfile_fd(sink->file)))

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "base/ranges.h"
+
 /* The pid in the records of a guest kernel that serves all guests. */
 #define DEFAULT_GUEST 0
 
@@ -66,16 +68,7 @@ void perfdata_spaces_release(struct perfdata_spaces *spaces)
 /* The index of the first range that ends after @address. */
 static inline size_t search(const struct space *space, uint64_t address)
 {
-	const struct perfdata_range *ranges = buf_items(&space->ranges, struct perfdata_range);
-	size_t low = 0;
-
-	for (size_t len = nr_ranges(space); len;) {
-		size_t half = len / 2;
-
-		low += ranges[low + half].end <= address ? len - half : 0;
-		len = half;
-	}
-	return low;
+	return ranges_search(&space->ranges, sizeof(struct perfdata_range), address);
 }
 
 static int replace(struct perfdata_spaces *spaces, struct space *space, size_t first, size_t count,

@@ -10,6 +10,7 @@
 #include "store/store.h"
 
 #define STORE_FETCH_PARALLEL 8
+#define STORE_FETCH_TIMEOUT_S 90 /* by default */
 #define STORE_FETCH_SIZE_MAX (4ULL << 30)
 
 struct store_wish {
