@@ -234,3 +234,17 @@ def test_mistakes_leave_the_output_alone(lab):
     for n, (status, message) in enumerate(mistakes.values()):
         assert lab.outcome(n)[0] == status and message in lab.outcome(n)[1]
     assert lab.read("out") == "precious\n"
+
+
+def test_output_does_not_follow_a_strangers_link(lab):
+    lab.build("app")
+    lab.run("""
+        record ./app $WORK
+        echo precious >victim
+        ln -s /proc/self/root/tmp/victim out.folded
+        chown -h 12345 out.folded
+        bidcollect export -o out.folded
+        bidcollect export --format folded -o /dev/stdout >stdout.folded
+    """)
+    assert lab.read("victim") == "precious\n"
+    assert lab.read("out.folded") == lab.read("stdout.folded") != ""

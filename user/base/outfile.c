@@ -52,12 +52,24 @@ void outfile_free(struct outfile *file)
 	free(file);
 }
 
+static bool is_standard_stream(const struct outfile *file)
+{
+	return !strncmp(file->path, "/dev/std", strlen("/dev/std"));
+}
+
+/* In a user namespace even /dev/stdout belongs to nobody that we know. */
+static bool is_strangers_link(const struct outfile *file, const struct stat *st)
+{
+	return S_ISLNK(st->st_mode) && st->st_uid && st->st_uid != geteuid() &&
+	       !is_standard_stream(file);
+}
+
 static bool names_descriptor(const struct outfile *file)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
 	auto_close int fd = syscall(SYS_openat2, file->dir, file->base, &how, sizeof(how));
 
-	return fd < 0 && (errno == ELOOP || !strncmp(file->path, "/dev/std", strlen("/dev/std")));
+	return fd < 0 && (errno == ELOOP || is_standard_stream(file));
 }
 
 /* Without @fd, creates the temporary name. With it, links the unnamed file there. */
@@ -93,6 +105,7 @@ static int create(struct outfile *file, unsigned int mode)
 static int open_target(struct outfile *file, unsigned int mode)
 {
 	auto_free char *dir = strndup(file->path, file->base - file->path);
+	int flags = O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC;
 	struct stat st;
 
 	if (!dir)
@@ -102,7 +115,13 @@ static int open_target(struct outfile *file, unsigned int mode)
 		return -errno;
 	if (!*file->base)
 		return *dir ? -EISDIR : -ENOENT;
-	if (fstatat(file->dir, file->base, &st, 0))
+	if (fstatat(file->dir, file->base, &st, AT_SYMLINK_NOFOLLOW))
+		return errno == ENOENT ? create(file, mode) : -errno;
+	if (is_strangers_link(file, &st))
+		return create(file, mode);
+	if (!S_ISLNK(st.st_mode))
+		flags |= O_NOFOLLOW;
+	else if (fstatat(file->dir, file->base, &st, 0))
 		return errno == ENOENT ? create(file, mode) : -errno;
 	if (S_ISDIR(st.st_mode))
 		return -EISDIR;
@@ -112,7 +131,7 @@ static int open_target(struct outfile *file, unsigned int mode)
 		return create(file, mode);
 
 	file->stream = true;
-	file->fd = openat(file->dir, file->base, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+	file->fd = openat(file->dir, file->base, flags);
 	return file->fd < 0 ? -errno : 0;
 }
 

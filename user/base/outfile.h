@@ -9,7 +9,8 @@ struct outfile;
 
 /*
  * A FIFO, a character device or a name for a descriptor (/dev/stdout) at @path is opened as a
- * stream. Any other symbolic link is replaced like a file: root must not write where it points.
+ * stream. Any other symbolic link, and every link of another user, is replaced like a file: root
+ * must not write where it points.
  */
 int outfile_open(const char *path, unsigned int mode, const struct logger *log,
 		 struct outfile **file);
