@@ -100,6 +100,12 @@ def test_program_with_the_kernels_id_is_not_cached(lab):
     assert verdicts(lab.read("verdicts"))[app.id, app.path] == "FAIL"
 
 
+def test_updating_from_the_cached_copy_keeps_it(lab):
+    app = lab.build("app")
+    lab.run(f"bidcollect buildid-cache -a app -u home/.debug/tmp/app/{app.id}/elf")
+    assert lab.cached(app).read_bytes() == lab.file("app").read_bytes()
+
+
 def test_purge_follows_no_link_out_of_the_cache(lab):
     lab.run("""
         mkdir -p outside/abcd outside/abef home/.debug/.build-id/ab

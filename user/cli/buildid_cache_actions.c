@@ -149,7 +149,12 @@ int cache_update(struct cache_command *command, const char *file)
 	err = store_add_binary(command->store, &id, canonical(command, file, &path), fd);
 	if (err < 0)
 		return log_errno(command->toolbox.log, err, "cannot cache %s", file);
-	return remove_id(command, &id) ?: add_binary(command, file, &id);
+	err = remove_id(command, &id);
+	if (err)
+		return err;
+	/* The name may be gone by now: it may even have been the cached copy's. */
+	store_add_binary(command->store, &id, buf_str(&path), fd);
+	return add_binary(command, file, &id);
 }
 
 int cache_remove(struct cache_command *command, const char *file)
