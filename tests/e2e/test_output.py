@@ -2,6 +2,7 @@
 """Pipes, compression, and the flags that shape what is written."""
 
 import re
+import struct
 import time
 
 import pytest
@@ -99,6 +100,22 @@ def test_max_size_ends_the_recording_and_the_command(here):
     assert "size limit" in recording.log
     assert here.file("perf.data").stat().st_size >= 200 << 10
     assert len(recording.samples) < 200 * 5000 / 10
+
+
+@pytest.mark.parametrize("flags", ["", "-g"])
+def test_max_size_holds_against_a_burst(here, flags):
+    recording = here.record(f"""
+        start -a -m 8M --max-size 20K {flags} -e {SEEK}
+        kill -STOP $RECORDER
+        ./calls seek 10000
+        kill -CONT $RECORDER
+        finish
+    """)
+    recording.assert_sound()
+    left_out, = recording.summary.numbers(r"samples past the size limit, left out: (\d+)")
+    assert recording.samples and len(recording.samples) + left_out >= 10000
+    data_start, data_size = struct.unpack_from("QQ", here.file("perf.data").read_bytes(), 40)
+    assert 20 << 10 <= data_start + data_size < 21 << 10
 
 
 def test_delay(here):

@@ -41,6 +41,7 @@ int output_open(struct output *output, const struct bidcollect_opts *opts,
 	int err;
 
 	output->file_number = 1;
+	output->max_size = opts->max_size;
 	if (!opts->output_path && !(opts->flags & BIDCOLLECT_TO_FD))
 		return 0;
 	if (describe_events(&output->events, events) || copy_argv(&output->argv, opts->argv))
@@ -101,7 +102,12 @@ static int write_batch(struct output *output)
 
 int output_make_room(struct output *output)
 {
-	return output->batch.len < BATCH_SIZE ? output->err : write_batch(output);
+	/* Only writing tells what a batch comes to once it is compressed. */
+	bool may_reach_limit = output->max_size &&
+			       output_size(output) + output->batch.len >= output->max_size;
+
+	return output->batch.len >= BATCH_SIZE || may_reach_limit ? write_batch(output) :
+								    output->err;
 }
 
 int output_end_round(struct output *output)

@@ -27,6 +27,7 @@ struct output {
 	uint64_t file_number; /* from 1 */
 	/* Of the files of a series that are complete. */
 	uint64_t past_files, past_samples, past_size;
+	uint64_t max_size; /* of all files together, or 0 */
 };
 
 /* Fills a zeroed @output. An existing file is not touched yet. */
@@ -74,4 +75,14 @@ static inline uint64_t output_file_samples(const struct output *output)
 static inline uint64_t output_file_size(const struct output *output)
 {
 	return output->writer ? perfdata_writer_size(output->writer) : 0;
+}
+
+static inline uint64_t output_size(const struct output *output)
+{
+	return output->past_size + output_file_size(output);
+}
+
+static inline bool output_at_limit(const struct output *output)
+{
+	return output->max_size && output_size(output) >= output->max_size;
 }

@@ -140,8 +140,7 @@ static int work(struct bidcollect_session *session, unsigned int wakeups)
 		session_listen_for_symbols(session);
 	if (!err && wakeups & 1 << WAKEUP_TICK)
 		err = tick(session, now);
-	if (session->opts.max_size && sink_size(&session->sink) >= session->opts.max_size &&
-	    !session->done) {
+	if (output_at_limit(&session->sink.output) && !session->done) {
 		log_info(&session->log.log, "the output has reached its size limit");
 		session->done = true;
 	}
@@ -216,6 +215,9 @@ int bidcollect_session_stop(struct bidcollect_session *session)
 		await_keeper(session);
 		note_failure(session, stream_end(&session->stream));
 	}
+	if (session->stream.nr_past_limit)
+		log_info(&session->log.log, "samples past the size limit, left out: %llu",
+			 (unsigned long long)session->stream.nr_past_limit);
 	note_failure(session, sink_finish(&session->sink));
 	attachments_close(take_ptr(session->attachments));
 	keeper_finish(files_keeper(session->files));

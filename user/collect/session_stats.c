@@ -17,7 +17,7 @@ int bidcollect_session_stats(const struct bidcollect_session *session, struct bi
 		.sz = out->sz,
 		.samples_kept = sink_samples_kept(&session->sink),
 		.recursion_misses = session->recursion_misses,
-		.bytes_written = sink_size(&session->sink),
+		.bytes_written = output_size(&session->sink.output),
 		.ids_from_kernel = ids[ID_FROM_KERNEL],
 		.ids_from_loader = ids[ID_FROM_LOADER],
 		.ids_missing = ids[ID_MISSING],
@@ -33,7 +33,9 @@ int bidcollect_session_stats(const struct bidcollect_session *session, struct bi
 	for (size_t end = BIDCOLLECT_STACK_ROOT; end < NR_STACK_ENDS; end++)
 		stats.user_stacks += session->stream.stack_ends[end];
 	programs_count(&session->side.programs, &stats);
-	/* What did not fit into the output is lost too. */
+	/* The recording ends at its size limit, however late sampling learns of that. */
+	stats.samples_taken -= session->stream.nr_past_limit;
+	/* What could not be written is lost too. */
 	if (session->err)
 		stats.samples_lost = stats.samples_taken - stats.samples_kept;
 	memset(out, 0, stats.sz);

@@ -236,8 +236,3 @@ uint64_t sink_samples_kept(const struct sink *sink)
 	return output->plan.nr_events ? output->past_samples + output_file_samples(output) :
 					sink->samples;
 }
-
-uint64_t sink_size(const struct sink *sink)
-{
-	return sink->output.past_size + output_file_size(&sink->output);
-}

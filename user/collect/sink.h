@@ -51,4 +51,3 @@ static inline bool sink_is_full(const struct sink *sink)
 
 /* The samples that are safely in the output. */
 uint64_t sink_samples_kept(const struct sink *sink);
-uint64_t sink_size(const struct sink *sink);

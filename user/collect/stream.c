@@ -237,6 +237,11 @@ static int pass_record(void *ctx, struct bidcollect_record *record)
 {
 	struct stream *stream = ctx;
 
+	if (output_at_limit(&stream->sink->output)) {
+		stream->nr_past_limit += record->kind == BIDCOLLECT_RECORD_SAMPLE ||
+					 record->kind == RECORD_QUEUED_WALK;
+		return 0;
+	}
 	if (must_wait(stream, record))
 		return ORDER_WAIT;
 	sink_advance(stream->sink, record->time, record->cpu);

@@ -24,6 +24,7 @@ struct stream {
 	struct walks walks;
 	uint64_t stack_ends[NR_STACK_ENDS]; /* how many user stacks ended in each way */
 	uint64_t nr_walks;
+	uint64_t nr_past_limit; /* samples that came once the output had reached its size limit */
 	bool may_wait;
 };
 
