@@ -2,10 +2,13 @@
 """`bidcollect check`, and what a machine that cannot record is told."""
 
 import re
+import struct
 from pathlib import Path
 
 import pytest
 
+BTF_MAGIC = 0xeb9f
+BTF_KIND_STRUCT = 4
 FLAVORS = ["counter", "tracepoint", "fentry"]
 SUPPORT_TABLE = Path(__file__).parents[2] / "docs/testing.md"
 
@@ -51,4 +54,19 @@ def test_no_btf(lab, command):
     status, message = lab.outcome("refusal")
     assert status == 1 and len(message.splitlines()) == 1
     assert "CONFIG_DEBUG_INFO_BTF" in message
+    assert not lab.file("perf.data").exists()
+
+
+@pytest.mark.parametrize("command", ["check", "-a true"])
+def test_kernel_too_old(lab, command):
+    """Before 6.1, an address space has no tree of mappings, and its BTF shows that."""
+    names = b"\0mm_struct\0"
+    empty_struct = struct.pack("<III", 1, BTF_KIND_STRUCT << 24, 0)
+    header = struct.pack("<HBBIIIII", BTF_MAGIC, 1, 0, 24, 0, len(empty_struct),
+                         len(empty_struct), len(names))
+    lab.file("old.btf").write_bytes(header + empty_struct + names)
+    lab.run(f"mount --bind old.btf /sys/kernel/btf/vmlinux; attempt refusal bidcollect {command}")
+    status, message = lab.outcome("refusal")
+    assert status == 1 and len(message.splitlines()) == 1
+    assert re.search(r"kernel \S+ is too old: use Linux 6\.1 or later", message)
     assert not lab.file("perf.data").exists()
