@@ -83,6 +83,9 @@ __noinline int keep_range(struct process_ranges *known, struct workspace *ws, u6
 				      record->offset - record->start };
 
 	unchanged = index != NO_RANGE && range_at(known, index)->fingerprint == fingerprint;
+	/* A file can change while its address space does not, which outdates the code list. */
+	if ((index != NO_RANGE && !unchanged) || record->inode.ctime > known->code_ctime)
+		known->code_stamp = ~known->stamp;
 	if (index == NO_RANGE)
 		index = claim_range(known);
 	if (index == NO_RANGE)

@@ -35,6 +35,8 @@ __noinline int survey_vma(struct process_ranges *known, struct workspace *ws, u6
 	if (!still_mapped(ws, vma, record->start))
 		return true;
 	known->code_signature = mix(known->code_signature, mapping_fingerprint(ws));
+	if (known->code_ctime < record->inode.ctime)
+		known->code_ctime = record->inode.ctime;
 	if (!send)
 		return true;
 	record->slot = BIDCOLLECT_NO_SLOT;
@@ -63,6 +65,7 @@ static __always_inline void survey_code(struct process_ranges *known, struct wor
 	struct survey survey = { known, ws, cpu, send };
 
 	known->code_signature = 1;
+	known->code_ctime = 0;
 	start_scan(&ws->scan, 0);
 	bpf_loop(MAX_SURVEYED, survey_step, &survey, 0);
 }

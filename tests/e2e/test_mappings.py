@@ -44,6 +44,18 @@ add_remap("moved", "move")
 add_remap("made_executable_later", "protect")
 
 
+@scenes.add
+def overwritten_while_mapped(scene):
+    # Their frames differ, so that the table of one would mislead in the other.
+    a = scene.library("a", "-fomit-frame-pointer")
+    b = scene.library("b", "-O0", "-fno-omit-frame-pointer")
+    scene.expect(a)
+    scene.expect(b, "a")
+    scene.before = "truncate -s 100000 a b"
+    # On one CPU, which has told the loader of the process's code by the time that it changes.
+    scene.during = f"taskset -c 0 {scene.tool('remap')} overwrite $WORK a {a.name} b {b.name}"
+
+
 def add_tasks(name, how, then_runs_another=False):
     def write(scene):
         # At one fixed address, a stale mapping of the first program would cover the second.
@@ -102,6 +114,13 @@ def test_recording_is_sound(played):
 def test_the_pid_was_reused(played):
     pids = [{sample.pid for sample in samples_of(played, "pid_reused", n)} for n in (0, 1)]
     assert pids[0] == pids[1]
+
+
+def test_overwritten_library_is_unwound_by_its_new_table(played):
+    stacks = [s.symbols for s in samples_of(played, "overwritten_while_mapped", 1)
+              if s.symbols[0].startswith("burn_")]
+    assert any("main" in stack for stack in stacks)
+    assert all("main" in stack or len(stack) == 1 for stack in stacks)
 
 
 def test_more_than_64_processes_were_sampled(played):

@@ -174,9 +174,9 @@ static void note_tables_used(struct stream *stream, const struct sample *sample)
 		if (!i || sample->mappings[i] != sample->mappings[i - 1])
 			tables_touch(stream->tables, sample->mappings[i]);
 	}
-	/* There was no room for a snapshot, so no walk has asked for it. */
-	if (sample->stack_end == BIDCOLLECT_STACK_TABLE_LATE)
-		tables_find(stream->tables, sample->mappings[sample->nr_user - 1], &table);
+	/* No walk has asked for it if there was no snapshot, or its code list has an older key. */
+	if (sample->record->stack_end == BIDCOLLECT_STACK_TABLE_LATE)
+		tables_find(stream->tables, sample->mappings[sample->record->nr_user - 1], &table);
 }
 
 static int pass_sample(struct stream *stream, const struct bidcollect_sample_record *record,

@@ -3,6 +3,7 @@
  * usage: remap HOW MS FILE_A NAME_A FILE_B NAME_B
  * Maps two libraries by hand, and works in A and then in B, changing the mappings in between.
  */
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "library.h"
@@ -100,6 +101,9 @@ int main(int argc, char **argv)
 	} else if (!strcmp(how, "protect")) {
 		map(&b, base, PROT_READ);
 		must(mprotect(base, b.size, code) == 0);
+	} else if (!strcmp(how, "overwrite")) {
+		must(sendfile(open(argv[3], O_WRONLY), b.fd, &(off_t){ 0 }, b.size) > 0);
+		__builtin___clear_cache(base, base + b.size);
 	} else if (!strcmp(how, "crowd")) {
 		crowd(30000);
 		base = map(&b, NULL, code);
