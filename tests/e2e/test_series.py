@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness.machine import TOP
 from harness.recording import Recording, Summary
 
 pytestmark = pytest.mark.local_only
@@ -120,10 +121,11 @@ def test_metrics_agree_with_the_summary(lab):
         ./app $WORK; switch; eventually grep -qx 'bidcollect_files_total 1' m.prom
         cp m.prom running.prom; stop""")
     _, summary = series(lab)
+    promtool = subprocess.check_output([TOP / "scripts/fetch-promtool"], text=True).strip()
     running, final = {}, {}
     for values, name in ((running, "running.prom"), (final, "m.prom")):
         text = lab.read(name)
-        subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+        subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
         values.update((k, float(v)) for k, v in re.findall(r"^bidcollect_(\S+) (.*)", text, re.M))
     assert (running["recording"], final["recording"], final["files_total"]) == (1, 0, 2)
     assert final["samples_kept_total"] == summary.kept
