@@ -49,6 +49,7 @@ int BPF_PROG(on_module, struct module *module)
 	bpf_probe_read_kernel_str(record.name, sizeof(record.name), module->name);
 	read_module_id(&ws->elf, module);
 	record.id = ws->elf.id;
-	send_or_count(&record, sizeof(record), true);
+	if (!send_or_count(&record, sizeof(record), true) && !control.module_lost_at)
+		control.module_lost_at = record.head.time;
 	return 0;
 }

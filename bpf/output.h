@@ -67,15 +67,16 @@ static __always_inline bool send_record(void *record, u64 size, bool urgent)
 }
 
 /* For the records of hooks, which no later sample sends again. */
-static __always_inline void send_or_count(void *record, u64 size, bool urgent)
+static __always_inline bool send_or_count(void *record, u64 size, bool urgent)
 {
 	struct bidcollect_cpu *cpu;
 
 	if (send_record(record, size, urgent))
-		return;
+		return true;
 	cpu = this_cpu();
 	if (cpu)
 		__sync_fetch_and_add(&cpu->lost_records, 1);
+	return false;
 }
 
 /* Whether @key is new to every CPU. It may be new twice, which costs a wake-up. */

@@ -41,6 +41,7 @@ struct bidcollect_settings {
 struct bidcollect_control {
 	__u64 pid_namespace;
 	__u64 linear_offset; /* from a scaled struct page pointer to its data */
+	__u64 module_lost_at; /* the time of the first module record lost since this was cleared */
 	__u32 pid_level;
 	__u32 read_ids; /* @linear_offset is right */
 	__u32 sampling;

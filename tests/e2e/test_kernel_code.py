@@ -21,6 +21,10 @@ MODULES = {
 }
 
 
+def unpacked(module):
+    return lzma.decompress(module.read_bytes()) if module.suffix == ".xz" else module.read_bytes()
+
+
 @pytest.fixture(scope="module")
 def job(machine):
     lab = Lab(machine, "modules")
@@ -29,8 +33,7 @@ def job(machine):
     ids = {}
     for algorithm, (module, suffix, packer) in MODULES.items():
         source = next(machine.modules.glob(f"*/kernel/crypto/{module}.ko*"))
-        image = source.read_bytes()
-        image = lzma.decompress(image) if source.suffix == ".xz" else image
+        image = unpacked(source)
         lab.file(f"{module}.ko").write_bytes(image)
         ids[algorithm] = readelf_id(lab.file(f"{module}.ko"))
         if suffix:
@@ -68,6 +71,29 @@ def test_module_has_its_own_id_and_symbols(job, algorithm):
     assert any(frame.symbol.startswith(module.partition("_")[0]) for frame in frames)
     assert MODULES[algorithm][1] is None or frames[0].mapping.path.startswith("/lib/modules/")
     assert job.ids[algorithm] in job.lab.perf("buildid-list")
+
+
+@pytest.mark.guest_only
+def test_module_whose_record_is_lost_is_not_taken_for_its_predecessor(lab):
+    lab.build("digest", source="digest")
+    source = next(lab.machine.modules.glob("*/kernel/crypto/rmd160.ko*"))
+    lab.file("rmd160.ko").write_bytes(unpacked(source))
+    recording = lab.record("""
+        modprobe -a algif_hash md4
+        start -a -g -m 8
+        ./digest $WORK md4
+        kill -STOP $RECORDER
+        # Renames are smaller than a module's record, so they leave no room for it.
+        taskset -c 0 sh -c 'for i in $(seq 400); do printf $i >/proc/self/comm; done
+                            rmmod md4; insmod rmd160.ko'
+        kill -CONT $RECORDER
+        ./digest $((2 * WORK)) rmd160
+        stop
+        rmmod rmd160
+    """, quiet=False)
+    ids = {frame.mapping.id for sample in recording.of("rmd160") for frame in sample.frames
+           if frame.mapping and re.search("md4|rmd160", frame.mapping.path)}
+    assert ids == {readelf_id(lab.file("rmd160.ko"))}
 
 
 @pytest.mark.guest_only

@@ -41,6 +41,23 @@ uint64_t kernel_code_next_start(const struct kernel_code *code, uint64_t address
 	return region_at(code, at) ? region_at(code, at)->start : UINT64_MAX;
 }
 
+void kernel_code_drop_modules(struct kernel_code *code, code_retract_fn *retract, void *ctx)
+{
+	struct code_region *region;
+	size_t kept = 0;
+
+	for (size_t i = 0; (region = region_at(code, i)); i++) {
+		if (region->symbol_type) {
+			*region_at(code, kept++) = *region;
+			continue;
+		}
+		if (region->announced)
+			retract(ctx, region);
+		free(region->name);
+	}
+	code->regions.len = kept * sizeof(*region);
+}
+
 int kernel_code_add(struct kernel_code *code, const struct code_region *region,
 		    code_retract_fn *retract, void *ctx)
 {

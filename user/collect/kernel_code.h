@@ -43,3 +43,5 @@ uint64_t kernel_code_next_start(const struct kernel_code *code, uint64_t address
  */
 int kernel_code_add(struct kernel_code *code, const struct code_region *region,
 		    code_retract_fn *retract, void *ctx);
+/* Calls @retract for those that were announced. */
+void kernel_code_drop_modules(struct kernel_code *code, code_retract_fn *retract, void *ctx);

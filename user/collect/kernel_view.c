@@ -16,12 +16,29 @@ static struct perfdata_origin kernel_origin(const struct kernel_view *view)
 	return output_origin(view->output, PERFDATA_HOST_PID, 0, PERF_RECORD_MISC_KERNEL);
 }
 
-/* A module's size here is that of all its parts. Other code that lies inside cuts it down. */
-static int add_loaded_modules(struct kernel_code *code)
+static void write_symbol(struct kernel_view *view, const struct code_region *region, uint16_t flags)
 {
+	struct perfdata_origin origin = kernel_origin(view);
+
+	perfdata_encode_ksymbol(&view->output->batch, &origin, region->start,
+				region->end - region->start, region->symbol_type, flags,
+				region->name);
+}
+
+/* This is the only record that makes perf drop a kernel mapping, and it does so for modules too. */
+static void retract(void *view, const struct code_region *region)
+{
+	write_symbol(view, region, PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER);
+}
+
+/* A module's size here is that of all its parts. Other code that lies inside cuts it down. */
+int kernel_view_list_modules(struct kernel_view *view)
+{
+	struct kernel_code *code = &view->code;
 	auto_buf struct buf list = {};
 	int err = elf_list_modules(&list);
 
+	kernel_code_drop_modules(code, retract, view);
 	for (size_t i = 0; i < buf_count(&list, struct elf_module) && !err; i++) {
 		struct elf_module *module = buf_items(&list, struct elf_module) + i;
 		uint64_t end = min_u64(module->start + module->size,
@@ -29,7 +46,7 @@ static int add_loaded_modules(struct kernel_code *code)
 		struct code_region region = { module->start, end, module->name, .id = module->id };
 
 		if (module->start)
-			err = kernel_code_add(code, &region, NULL, NULL);
+			err = kernel_code_add(code, &region, retract, view);
 	}
 	return err;
 }
@@ -57,27 +74,12 @@ int kernel_view_restart(struct kernel_view *view)
 int kernel_view_start(struct kernel_view *view)
 {
 	elf_kernel_id(&view->id);
-	return add_loaded_modules(&view->code) ?: kernel_view_restart(view);
+	return kernel_view_list_modules(view) ?: kernel_view_restart(view);
 }
 
 void kernel_view_release(struct kernel_view *view)
 {
 	kernel_code_release(&view->code);
-}
-
-static void write_symbol(struct kernel_view *view, const struct code_region *region, uint16_t flags)
-{
-	struct perfdata_origin origin = kernel_origin(view);
-
-	perfdata_encode_ksymbol(&view->output->batch, &origin, region->start,
-				region->end - region->start, region->symbol_type, flags,
-				region->name);
-}
-
-/* This is the only record that makes perf drop a kernel mapping, and it does so for modules too. */
-static void retract(void *view, const struct code_region *region)
-{
-	write_symbol(view, region, PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER);
 }
 
 int kernel_view_add_module(struct kernel_view *view, const struct bidcollect_module_record *record)

@@ -21,6 +21,8 @@ int kernel_view_start(struct kernel_view *view);
 int kernel_view_restart(struct kernel_view *view);
 void kernel_view_release(struct kernel_view *view);
 
+/* Replaces the modules that it knows with those that are loaded now. */
+int kernel_view_list_modules(struct kernel_view *view);
 int kernel_view_add_module(struct kernel_view *view, const struct bidcollect_module_record *record);
 int kernel_view_add_symbol(struct kernel_view *view, const struct kernel_symbol_record *record);
 /* Makes readers know the code at each of @addresses. */

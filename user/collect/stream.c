@@ -233,9 +233,22 @@ static int dispatch(struct stream *stream, struct bidcollect_record *record)
 	}
 }
 
+/* A module whose record was lost would be taken for the one that had its place before. */
+static int recover_modules(struct stream *stream, uint64_t time)
+{
+	__u64 *lost_at = &stream->programs->skel->bss->control.module_lost_at;
+	uint64_t since = __atomic_load_n(lost_at, __ATOMIC_RELAXED);
+
+	if (!since || time < since)
+		return 0;
+	__atomic_store_n(lost_at, 0, __ATOMIC_SEQ_CST);
+	return kernel_view_list_modules(&stream->sink->kernel);
+}
+
 static int pass_record(void *ctx, struct bidcollect_record *record)
 {
 	struct stream *stream = ctx;
+	int err;
 
 	if (output_at_limit(&stream->sink->output)) {
 		stream->nr_past_limit += record->kind == BIDCOLLECT_RECORD_SAMPLE ||
@@ -245,7 +258,8 @@ static int pass_record(void *ctx, struct bidcollect_record *record)
 	if (must_wait(stream, record))
 		return ORDER_WAIT;
 	sink_advance(stream->sink, record->time, record->cpu);
-	return dispatch(stream, record) ?: output_make_room(&stream->sink->output);
+	err = recover_modules(stream, record->time) ?: dispatch(stream, record);
+	return err ?: output_make_room(&stream->sink->output);
 }
 
 static void report_losses(struct stream *stream)
