@@ -91,7 +91,7 @@ static __always_inline struct process_ranges *open_ranges(struct workspace *ws,
 int known_slot(struct process_ranges *known, u64 address);
 /* Describes the executable mapping at @address, if there is one. */
 int look_up_code(struct workspace *ws, u64 address);
-/* Makes a range stand for the mapping just described, and returns its slot. */
+/* Makes a range stand for the mapping just described. Returns its slot, or SLOT_RING_FULL. */
 int keep_range(struct process_ranges *known, struct workspace *ws, u64 address);
 
 /* The slot of the mapping at @address, which is announced first if need be. */

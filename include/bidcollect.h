@@ -171,7 +171,7 @@ struct bidcollect_opts {
 	const char *output_path;
 	int output_fd;
 	int zstd_level;
-	uint64_t max_size; /* sampling ends once the output has this many bytes */
+	uint64_t max_size; /* the recording ends once the output has this many bytes */
 	const char *const *argv; /* a command line for the file's header, ended by NULL */
 	const char *cache_dir; /* where to keep binaries, in perf's layout; NULL keeps none */
 	uint64_t cache_budget; /* the most bytes to add to it; 2 GiB by default */

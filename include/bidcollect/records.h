@@ -138,8 +138,7 @@ enum bidcollect_stack_end {
  *	__u64 kernel_frames[nr_kernel];		innermost first
  *	__u64 user_frames[nr_user];
  *	__u16 slots[nr_user];			padded to 8 bytes
- *	__u8  raw[raw_size];			a tracepoint's record; its first 8 bytes are
- *undefined
+ *	__u8  raw[raw_size];			a tracepoint's record, but for its first 8 bytes
  */
 struct bidcollect_sample_record {
 	struct bidcollect_record head;

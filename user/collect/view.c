@@ -253,8 +253,7 @@ static int take_exec(struct view *view, const struct bidcollect_task *task)
 
 	if (!process)
 		return -ENOMEM;
-	/* Some readers drop the mappings here. If another thread did this, it is now the main one.
-	 */
+	/* Some readers drop the mappings here. The thread that did this is now the main one. */
 	forget_mappings(view, process);
 	process->main_exit_held = false;
 	return 0;
