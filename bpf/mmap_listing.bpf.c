@@ -90,7 +90,7 @@ static __always_inline void list_changed(struct mm_struct *mm)
 	struct workspace *ws;
 	u64 first, len, *placed;
 
-	if (task->mm != mm || BPF_CORE_READ_BITFIELD(task, in_execve))
+	if (task->mm != mm || in_exec(task))
 		return;
 	ws = begin_listing(WORKSPACE_MMAP_HOOK);
 	placed = ws ? placement(ws->mm) : NULL;
@@ -137,7 +137,7 @@ int BPF_PROG(list_on_map, struct vm_area_struct *vma)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
-	if (vma->vm_flags & VM_EXEC && !BPF_CORE_READ_BITFIELD(task, in_execve))
+	if (vma->vm_flags & VM_EXEC && !in_exec(task))
 		list_vma(begin_listing(WORKSPACE_MMAP_HOOK), address_of(vma));
 	return 0;
 }

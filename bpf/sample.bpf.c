@@ -92,8 +92,7 @@ __noinline int drop_sample(struct lane *lane)
 /* While exec builds a new address space, the saved registers still belong to the old one. */
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
-	return task->mm && !(task->flags & PF_KTHREAD) &&
-	       !(BPF_CORE_READ_BITFIELD(task, in_execve) && !task->mm->end_code);
+	return task->mm && !(task->flags & PF_KTHREAD) && !(in_exec(task) && !task->mm->end_code);
 }
 
 __noinline int enter_user_stack(struct lane *lane, struct workspace *ws)

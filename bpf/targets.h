@@ -56,6 +56,13 @@ static __always_inline void name_task(struct task_struct *task, struct bidcollec
 	__builtin_memcpy(out->process_comm, leader->comm, sizeof(out->process_comm));
 }
 
+static __always_inline bool in_exec(struct task_struct *task)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's switch has no default.
+	 */
+	return BPF_CORE_READ_BITFIELD(task, in_execve);
+}
+
 static __always_inline u32 follow_key(u32 pid, u32 tid)
 {
 	return settings.follow_threads ? tid : pid;

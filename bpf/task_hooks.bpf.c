@@ -44,8 +44,7 @@ int BPF_PROG(on_fork, struct task_struct *child)
 SEC("tp_btf/task_rename")
 int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 {
-	bool is_exec = BPF_CORE_READ_BITFIELD(task, in_execve) &&
-		       task == bpf_get_current_task_btf();
+	bool is_exec = in_exec(task) && task == bpf_get_current_task_btf();
 	struct bidcollect_task_record record;
 	struct bidcollect_task *who = &record.task;
 

@@ -43,9 +43,8 @@ static int check_privilege(const struct logger *log)
 			"CAP_PERFMON");
 }
 
-/* Looks through anonymous members too, of which the kernel's types nest only a few. */
-static bool has_member(const struct btf *btf, uint32_t id,
-		       const char *name) // NOLINT(misc-no-recursion)
+/* NOLINTNEXTLINE(misc-no-recursion): into anonymous members, of which types nest only a few. */
+static bool has_member(const struct btf *btf, uint32_t id, const char *name)
 {
 	const struct btf_type *type = btf__type_by_id(btf, id);
 

@@ -168,15 +168,17 @@ static int pass_mapping(struct stream *stream, struct queued_mapping *queued)
 
 static void note_tables_used(struct stream *stream, const struct sample *sample)
 {
+	const struct bidcollect_sample_record *record = sample->record;
 	const void *table;
 
 	for (size_t i = 0; i < sample->nr_user; i++) {
-		if (!i || sample->mappings[i] != sample->mappings[i - 1])
+		/* No walk has asked for it without a snapshot, or with an older key in its code
+		 * list. */
+		if (i + 1 == record->nr_user && record->stack_end == BIDCOLLECT_STACK_TABLE_LATE)
+			tables_find(stream->tables, sample->mappings[i], &table);
+		else if (!i || sample->mappings[i] != sample->mappings[i - 1])
 			tables_touch(stream->tables, sample->mappings[i]);
 	}
-	/* No walk has asked for it if there was no snapshot, or its code list has an older key. */
-	if (sample->record->stack_end == BIDCOLLECT_STACK_TABLE_LATE)
-		tables_find(stream->tables, sample->mappings[sample->record->nr_user - 1], &table);
 }
 
 static int pass_sample(struct stream *stream, const struct bidcollect_sample_record *record,
