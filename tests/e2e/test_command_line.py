@@ -40,6 +40,7 @@ def refusals(machine):
 
 
 @pytest.mark.parametrize("options", USAGE_ERRORS | OTHER_ERRORS)
+@pytest.mark.local_only
 def test_bad_option_is_named_and_touches_nothing(refusals, options):
     errors = USAGE_ERRORS | OTHER_ERRORS
     n = list(errors).index(options)
@@ -50,6 +51,7 @@ def test_bad_option_is_named_and_touches_nothing(refusals, options):
     assert refusals.read(f"{n}/perf.data") == "precious\n"
 
 
+@pytest.mark.local_only
 def test_help_and_version_need_no_privilege(lab):
     lab.run("as_nobody bidcollect --help >help; as_nobody bidcollect --version >version")
     assert re.match(r"bidcollect (version )?\d+\.\d+\.\d+", lab.read("version"))
@@ -121,6 +123,7 @@ def test_cycles(lab):
     assert lab.perf("evlist").startswith("cycles")
 
 
+@pytest.mark.local_only
 def test_sigterm_finishes_the_file(lab):
     app = lab.build("app")
     recording = lab.record("start -a; ./app $WORK; stop TERM")
@@ -128,6 +131,7 @@ def test_sigterm_finishes_the_file(lab):
     recording.assert_identified(app)
 
 
+@pytest.mark.local_only
 def test_signal_ends_the_command_too(lab):
     app = lab.build("app")
     lab.run("""
@@ -139,17 +143,20 @@ def test_signal_ends_the_command_too(lab):
     lab.recording(status=128 + 15).assert_identified(app)
 
 
+@pytest.mark.local_only
 def test_command_killed_by_a_signal(lab):
     lab.record("record sh -c 'kill -USR1 $$'", status=128 + 10, quiet=False).assert_sound()
 
 
 @pytest.mark.parametrize("command, expected", [("./absent", 127), ("./text", 126)])
+@pytest.mark.local_only
 def test_command_that_cannot_be_run(lab, command, expected):
     lab.run(f"touch text; attempt refusal bidcollect {command}")
     status, message = lab.outcome("refusal")
     assert status == expected and command in message
 
 
+@pytest.mark.local_only
 def test_command_inherits_nothing_of_ours(lab):
     lab.run("""
         show='ls /proc/self/fd; grep -E "^Sig(Blk|Ign)" /proc/self/status; ulimit -n; ulimit -l'
@@ -160,6 +167,7 @@ def test_command_inherits_nothing_of_ours(lab):
     assert lab.outcome("quiet") == (0, ""), "-q leaves nothing to say"
 
 
+@pytest.mark.local_only
 def test_status_line_is_for_terminals(lab):
     lab.build("app")
     lab.run("""

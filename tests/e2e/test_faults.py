@@ -28,10 +28,7 @@ def test_full_disk_keeps_what_fitted(lab):
     app = lab.build("app")
     recording = lab.record("""
         mount -t tmpfs -o size=64k none scratch
-        ./app await go 1000000 &
-        start -a -g -o scratch/perf.data
-        touch go
-        finish
+        record -g -o scratch/perf.data ./app 1000000
         cp scratch/perf.data .
     """, status=1)
     assert "No space left on device" in recording.log

@@ -29,7 +29,7 @@ int main(int argc, char **argv)
 		[1 ... 1998] = { .code = BPF_ALU64 | BPF_MUL | BPF_K, .imm = 3 },
 		[1999] = { .code = BPF_JMP | BPF_EXIT },
 	};
-	union bpf_attr attr = { .prog_type = BPF_PROG_TYPE_XDP,
+	union bpf_attr attr = { .prog_type = BPF_PROG_TYPE_SOCKET_FILTER,
 				.insn_cnt = sizeof(insns) / sizeof(insns[0]),
 				.insns = (uintptr_t)insns,
 				.license = (uintptr_t) "Dual BSD/GPL",
