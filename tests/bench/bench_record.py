@@ -16,7 +16,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 TOP = Path(__file__).resolve().parents[2]
 BIDCOLLECT = Path(os.environ.get("BIDCOLLECT", TOP / "build/bidcollect")).resolve()
@@ -44,6 +44,10 @@ class Recorder:
             raise Refused(log.strip().splitlines()[0])
         self.lost += sum(map(int, re.findall(r"samples?, (\d+) lost", log)))
         return output
+
+    def stop(self, process):
+        process.send_signal(signal.SIGINT)
+        self.wait(process)
 
     def run(self, options, *workload):
         return self.wait(self.start(options, *workload))
@@ -99,6 +103,14 @@ def sleepers(count):
         os.wait()
 
 
+def interrupted_share():
+    """Keeps every CPU busy for four seconds, and returns the share that interrupts took."""
+    commands = [["taskset", "-c", str(cpu), "./workload", "interrupts", "1"]
+                for cpu in os.sched_getaffinity(0)]
+    with running(*commands) as spinners:
+        return mean(float(spinner.stdout.readline()) for spinner in spinners)
+
+
 class Bench:
     def __init__(self, perf, pairs):
         self.ours = Recorder(BIDCOLLECT)
@@ -120,15 +132,21 @@ class Bench:
             return
         for n, (title, unit) in enumerate(rows):
             ours, peer = (median(run[side][n] for run in runs) for side in (0, 1))
-            ratios = [a[n] / b[n] for a, b in runs]
-            print(f"{title:46} {ours:9.3f} {peer:9.3f} {unit:3} {median(ratios):6.3f}"
-                  f"  {min(ratios):.3f} to {max(ratios):.3f}", flush=True)
+            # Noise can make a small cost nothing, or less, and then no ratio means anything.
+            if min(b[n] for _, b in runs) > 0:
+                ratios = [a[n] / b[n] for a, b in runs]
+                spread = f"{median(ratios):6.3f}  {min(ratios):.3f} to {max(ratios):.3f}"
+            else:
+                figures = [a[n] for a, _ in runs]
+                spread = f"     -  ours {min(figures):.3f} to {max(figures):.3f}"
+            print(f"{title:46} {ours:9.3f} {peer:9.3f} {unit:3} {spread}", flush=True)
 
     def per_sample(self, title, event, job, graph):
         def measure(recorder):
             workload = ["./workload", *job.split()]
-            unwinding = graph if recorder is self.ours else "-g"
-            added = float(recorder.run(f"{event} {unwinding}", *workload)) - alone(*workload)
+            # With its default buffers, perf would lose samples.
+            options = graph if recorder is self.ours else "-g -m 32M"
+            added = float(recorder.run(f"{event} {options}", *workload)) - alone(*workload)
             return [added / self.count_samples() * 1e6]
 
         self.compare(measure, (title, "us"))
@@ -139,7 +157,7 @@ class Bench:
 
     def case_tracepoint(self):
         for graph in ("--call-graph fp", "-g"):
-            self.per_sample(f"time per tracepoint sample, {graph}", f"-e {TRACEPOINT} -m 32M",
+            self.per_sample(f"time per tracepoint sample, {graph}", f"-e {TRACEPOINT}",
                             "syscall 100000", graph)
 
     def case_startup(self):
@@ -161,21 +179,30 @@ class Bench:
 
     def case_steady(self):
         def measure(recorder):
+            without = interrupted_share()
             process = recorder.start("-a -g -F 99")
-            time.sleep(1.5)
-            before = cpu_seconds(process.pid)
-            time.sleep(seconds)
-            share = (cpu_seconds(process.pid) - before) / seconds / os.cpu_count()
-            memory = peak_megabytes(process.pid)
-            process.send_signal(signal.SIGINT)
-            recorder.wait(process)
-            # A recorder that never woke still needs a ratio.
-            return max(100 * share, 1e-6), memory
+            interrupted_share()  # until the steady state
+            before, start = cpu_seconds(process.pid), time.monotonic()
+            interrupts = interrupted_share() - without
+            own = (cpu_seconds(process.pid) - before) / (time.monotonic() - start) / os.cpu_count()
+            recorder.stop(process)
+            return 100 * (own + interrupts), 100 * own
 
-        seconds = 4
+        self.compare(measure, ("all CPU, busy machine, 99 Hz", "%"),
+                     ("  of which the recorder's processes", "%"))
+
+    def case_memory(self):
+        def measure(recorder):
+            process, peaks = recorder.start("-a -g"), []
+            for seconds in (1, 9):
+                time.sleep(seconds)
+                peaks.append(peak_megabytes(process.pid))
+            recorder.stop(process)
+            return peaks
+
         with running(*[["./workload", "compute", str(10**12)]] * os.cpu_count()):
-            self.compare(measure, ("recorder's own CPU, busy machine, 99 Hz", "%"),
-                         ("peak memory, BPF maps included", "MB"))
+            self.compare(measure, ("peak memory, BPF maps included, after 1 s", "MB"),
+                         ("  after 10 s", "MB"))
 
 
 CASES = [name[5:] for name in vars(Bench) if name.startswith("case_")]

@@ -85,14 +85,43 @@ static double seconds(void)
 	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+/*
+ * Spins for @duration seconds, and returns the share of them that interrupts took. A longer gap is
+ * another task's turn, or the hypervisor's.
+ */
+static double interrupted_share(double duration)
+{
+	const double shortest = 0.5e-6, longest = 100e-6;
+	double last = seconds(), end = last + duration, lost = 0;
+
+	while (last < end) {
+		double gap = seconds() - last;
+
+		if (gap > shortest && gap < longest)
+			lost += gap;
+		last += gap;
+	}
+	return lost / duration;
+}
+
+static void watch_interrupts(void)
+{
+	printf("%f\n", interrupted_share(4));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*fn)(void);
 	} jobs[] = {
-		{ "compute", compute }, { "syscall", call_kernel }, { "exec", fork_and_exec },
-		{ "mmap", map_code },	{ "fault", fault_pages },   { "sleepers", add_sleeper },
+		{ "compute", compute },
+		{ "syscall", call_kernel },
+		{ "exec", fork_and_exec },
+		{ "mmap", map_code },
+		{ "fault", fault_pages },
+		{ "sleepers", add_sleeper },
+		{ "interrupts", watch_interrupts },
 	};
 
 	for (int i = 3; i < argc; i++)
