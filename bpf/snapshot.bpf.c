@@ -17,6 +17,9 @@
 #define STEP_COST_NS 100ULL
 #define CODE_COST_NS 3000ULL
 
+/* Only a survey notices a listed file being overwritten. Its timestamps are no finer than this. */
+#define LIST_LIFE_NS 1000000
+
 struct survey {
 	struct process_ranges *known;
 	struct workspace *ws;
@@ -81,12 +84,11 @@ static __always_inline bool send_mark(const struct process_ranges *known, u16 ki
 /* Makes the loader's list of this process's code current. Most changes leave the code alone. */
 static __always_inline bool update_code_list(struct process_ranges *known, struct workspace *ws)
 {
-	u64 sent = known->code_signature, start;
+	u64 sent = known->code_signature, start = bpf_ktime_get_ns();
 	struct bidcollect_cpu *cpu = this_cpu();
 
-	if (sent && known->code_stamp == known->stamp)
+	if (sent && known->code_stamp == known->stamp && start - known->code_time < LIST_LIFE_NS)
 		return true;
-	start = bpf_ktime_get_ns();
 	if (!cpu || cpu->survey_debt > start + SURVEY_BURST_NS)
 		return false;
 	if (cpu->survey_debt < start)
@@ -99,6 +101,7 @@ static __always_inline bool update_code_list(struct process_ranges *known, struc
 			survey_code(known, ws, cpu, true);
 	}
 	known->code_stamp = known->stamp;
+	known->code_time = start;
 	return known->code_signature;
 }
 
