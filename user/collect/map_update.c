@@ -2,11 +2,9 @@
 #include "collect/map_update.h"
 
 #include <bpf/bpf.h>
-#include <signal.h>
 
+#include "base/background.h"
 #include "base/cleanup.h"
-
-#define STACK_SIZE (256 << 10)
 
 static void *run(void *arg)
 {
@@ -23,15 +21,7 @@ static void *run(void *arg)
 
 void map_update_start(struct map_update *update)
 {
-	pthread_attr_t attr;
-	sigset_t all;
-
-	sigfillset(&all);
-	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, STACK_SIZE);
-	pthread_attr_setsigmask_np(&attr, &all);
-	update->running = !pthread_create(&update->thread, &attr, run, update);
-	pthread_attr_destroy(&attr);
+	update->running = start_thread(&update->thread, run, update);
 	if (!update->running)
 		run(update);
 }
