@@ -58,8 +58,7 @@ static __always_inline void name_task(struct task_struct *task, struct bidcollec
 
 static __always_inline bool in_exec(struct task_struct *task)
 {
-	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's switch has no default.
-	 */
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a switch without a default. */
 	return BPF_CORE_READ_BITFIELD(task, in_execve);
 }
 

@@ -4,13 +4,13 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/netlink.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+
+#include "base/background.h"
 
 #include "collect/privileges.h"
 
@@ -236,15 +236,11 @@ static void close_in_parallel(const struct attachments *attachments)
 {
 	struct closing closing = { .links = &attachments->links };
 	pthread_t threads[MAX_CLOSERS];
-	sigset_t all, old;
 	size_t count = 0;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
 	while (count < MAX_CLOSERS && count + 1 < attachments->nr_tracepoints &&
-	       !pthread_create(&threads[count], NULL, close_remaining, &closing))
+	       start_thread(&threads[count], close_remaining, &closing))
 		count++;
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	close_remaining(&closing);
 	while (count)
 		pthread_join(threads[--count], NULL);

@@ -68,6 +68,10 @@ struct keeper_inode {
 struct keeper_request {
 	uint64_t cookie;
 	enum keeper_kind kind;
+	/* Goes up when all that earlier requests were for is in a file that has appeared. */
+	uint32_t generation;
+	/* If set, only a file with this id will do. */
+	struct build_id id;
 	/* Do not copy the file into the cache. */
 	bool id_only;
 	/* Reply with its unwind table too. For KEEPER_FILE and KEEPER_VDSO. */
@@ -79,16 +83,12 @@ struct keeper_request {
 	uint64_t end;
 	/* As the process saw it; "/memfd:NAME" for a memfd. Copied. */
 	const char *path;
-	/* If set, only a file with this id will do. */
-	struct build_id id;
 	struct keeper_inode inode;
 	/*
 	 * CLOCK_MONOTONIC when @inode was read. Timestamps prove nothing about a file that was
 	 * written in the same clock tick, and this tells whether it was.
 	 */
 	uint64_t seen_ns;
-	/* Goes up when all that earlier requests were for is in a file that has appeared. */
-	uint32_t generation;
 };
 
 enum keeper_id_status {
