@@ -150,7 +150,7 @@ static struct keeper_request make_request(const struct file *file)
 	};
 }
 
-static void ask_keeper(struct files *files, struct file *file)
+static void ask_in(struct files *files, struct file *file, uint32_t generation)
 {
 	struct keeper_request request;
 	int err;
@@ -158,7 +158,7 @@ static void ask_keeper(struct files *files, struct file *file)
 	if (file->asking || file->settled || !(needs_id(files, file) || needs_caching(files, file)))
 		return;
 	request = make_request(file);
-	request.generation = file->asked_in = files->generation;
+	request.generation = file->asked_in = generation;
 	err = keeper_submit(files->keeper, &request);
 	if (err && file->id.size)
 		ledger_note_caching(&files->ledger, file->path, &file->id, KEEPER_ERROR, err);
@@ -174,6 +174,11 @@ static void ask_keeper(struct files *files, struct file *file)
 		file->id_deadline = now_ns() + ID_WAIT_NS;
 		file->why_no_id = (struct problem){ keeper_id_status_text(KEEPER_ID_STUCK), 0 };
 	}
+}
+
+static void ask_keeper(struct files *files, struct file *file)
+{
+	ask_in(files, file, files->generation);
 }
 
 static void ask_for_perf_map(struct files *files, const struct bidcollect_task *task)
@@ -279,7 +284,7 @@ static void renew(struct files *files, struct file *file)
 	if (file->asked_in >= file->recorded_in || !needs_caching(files, file))
 		return;
 	file->settled = false;
-	ask_keeper(files, file);
+	ask_in(files, file, file->recorded_in);
 }
 
 void files_begin_next(struct files *files)

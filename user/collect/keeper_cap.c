@@ -27,7 +27,7 @@ static bool may_remove(void *ctx, const struct store_entry *entry)
 		eviction->listed = true;
 		buf_add(&eviction->needed, cap->pinned.data, cap->pinned.len);
 		buf_add(&eviction->needed, cap->pinned_before.data, cap->pinned_before.len);
-		eviction->err = cap->pinned.err ?: eviction->needed.err;
+		eviction->err = cap->pinned.err ?: cap->pinned_before.err ?: eviction->needed.err;
 		if (!eviction->err && cap->kept_stem)
 			eviction->err = kept_ids_list(&cap->kept, cap->kept_stem,
 						      &eviction->needed);
@@ -83,6 +83,7 @@ void cache_cap_init(struct cache_cap *cap, struct store *store)
 void cache_cap_pin(struct cache_cap *cap, const struct build_id *id, uint32_t generation)
 {
 	const struct quota *quota = &cap->store->quota;
+	struct buf *pins;
 	bool is_new;
 
 	pthread_mutex_lock(&cap->lock);
@@ -94,9 +95,11 @@ void cache_cap_pin(struct cache_cap *cap, const struct build_id *id, uint32_t ge
 		cap->generation = generation;
 		cap->next_try = 0;
 	}
-	if (!id_set_has(&cap->pinned, id)) {
-		buf_add(&cap->pinned, id, sizeof(*id));
-		id_set_sort(&cap->pinned);
+	/* A request that had to wait may be for a file that is complete by now. */
+	pins = generation < cap->generation ? &cap->pinned_before : &cap->pinned;
+	if (!id_set_has(pins, id)) {
+		buf_add(pins, id, sizeof(*id));
+		id_set_sort(pins);
 	}
 	if (!cap->measured || (is_new && quota->used > quota->limit))
 		evict(cap, 0);
