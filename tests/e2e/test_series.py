@@ -102,9 +102,11 @@ def test_cap_evicts_only_what_no_kept_file_needs(lab):
     a, b, c, d = (lab.build(name, "-static", edit=pad) for name in "abcd")
     lab.run(FILES + """
         cached() { ls home/.debug/tmp/$1/*/elf >/dev/null; }
+        # The last moments before a switch may go into the next file, which then needs the binary.
+        leave_behind() { sleep 0.1; switch; switch; }
         start -a --switch-output --switch-max-files=1 --cache-max-size=88M
-        ./a $WORK; eventually cached a; switch; switch
-        ./b $WORK; eventually cached b; switch; switch
+        ./a $WORK; eventually cached a; leave_behind
+        ./b $WORK; eventually cached b; leave_behind
         ./c $WORK; eventually cached c; ! cached a || fail "a is still there"; switch
         ./a $WORK; eventually cached a; ./d $WORK; stop""")
     (file,), summary = series(lab)
