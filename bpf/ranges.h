@@ -38,6 +38,7 @@ struct process_ranges {
 	u32 number; /* of this entry on its CPU, from 1 */
 	u64 code_signature; /* of the list of executable mappings that the loader has; 0: none */
 	u64 code_stamp; /* that list is current while this equals @stamp */
+	u64 snapshots;
 	u64 code_time; /* when it was last checked */
 	u64 code_ctime; /* the latest of the files in it */
 	struct code found; /* the mapping whose slot was last returned, in this sample */
@@ -74,7 +75,7 @@ static __always_inline struct process_ranges *open_ranges(struct workspace *ws,
 	if (known->owner != owner) {
 		known->owner = owner;
 		known->count = 0;
-		known->code_signature = 0;
+		known->code_signature = known->snapshots = 0;
 		known->number = key + 1;
 	}
 	known->stamp = mm_stamp(task->mm, mm);

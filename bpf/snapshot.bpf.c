@@ -5,6 +5,7 @@
 
 /* VMAs and gaps. Code beyond them is unknown to the loader, whose walk ends there. */
 #define MAX_SURVEYED 16384
+#define FIRST_SNAPSHOTS 8 /* of a process, on one CPU */
 #define MAX_STACK_PARTS (256 * 1024 / BIDCOLLECT_STACK_PART_SIZE)
 
 /*
@@ -161,14 +162,15 @@ static __always_inline bool send_state(const struct user_stack *stack, u32 snaps
 	return true;
 }
 
-/* Half of a ring is for samples alone. */
-static __always_inline bool ring_has_room(u64 parts)
+/* Half of a ring is for samples, but one busy process must not leave the next without a stack. */
+static __always_inline bool ring_has_room(const struct process_ranges *known, u64 parts)
 {
+	u64 quarters = known->snapshots < FIRST_SNAPSHOTS ? 3 : 2;
+	u64 size = parts * sizeof(struct bidcollect_stack_record);
 	void *ring = this_ring();
 
-	return ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) +
-				       parts * sizeof(struct bidcollect_stack_record) <=
-			       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2;
+	return ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size <=
+			       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * quarters;
 }
 
 __noinline u32 send_snapshot(struct user_stack *stack, struct process_ranges *known,
@@ -183,9 +185,10 @@ __noinline u32 send_snapshot(struct user_stack *stack, struct process_ranges *kn
 	copy.start = (sp - BIDCOLLECT_UNWIND_RED_ZONE) & -(u64)BIDCOLLECT_STACK_PART_SIZE;
 	copy.snapshot = known->number;
 	parts = count_parts(ws, sp, copy.start);
-	if (!ring_has_room(parts) || !update_code_list(known, ws) || !ring_has_room(parts) ||
-	    !send_state(stack, known->number))
+	if (!ring_has_room(known, parts) || !update_code_list(known, ws) ||
+	    !ring_has_room(known, parts) || !send_state(stack, known->number))
 		return 0;
+	known->snapshots++;
 	bpf_loop(parts, copy_part, &copy, 0);
 	return known->number;
 }

@@ -155,6 +155,20 @@ def test_samples_are_kept_when_snapshots_do_not_fit(lab):
     recording.assert_sound()
 
 
+def test_a_burst_leaves_room_for_the_next_process(lab):
+    build(lab)
+    recording = lab.record(f"""
+        start -a {PROBE} -m 128
+        kill -STOP $RECORDER
+        taskset -c 0 ./stacks 250 plain >/dev/null
+        taskset -c 0 ./stacks 1 callback >printed
+        kill -CONT $RECORDER
+        stop
+    """)
+    assert len(recording.of("plain")[-1].user_frames) == 1
+    assert found(recording.of("callback")) == expected(lab, "printed")
+
+
 def test_damaged_table_on_disk_is_rebuilt(lab):
     build(lab)
     lab.record(f"record {PROBE} ./stacks 1 plain")
