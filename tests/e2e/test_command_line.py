@@ -63,6 +63,7 @@ def test_defaults(lab):
     app = lab.build("app")
     recording = lab.record("""
         echo precious >perf.data
+        cat /proc/sys/kernel/perf_event_max_sample_rate >limit
         attempt perf.data bidcollect ./app $WORK >output
     """)
     recording.assert_identified(app)
@@ -71,7 +72,8 @@ def test_defaults(lab):
     assert all(len(sample.frames) == 1 for sample in recording.samples)
     assert recording.summary.kept == len(recording.samples)
     event = lab.perf("evlist", "-F")
-    assert "sample_freq=4000" in event
+    # The kernel lowers its limit where interrupts are slow, as with an emulated PMU.
+    assert f"sample_freq={min(4000, int(lab.read('limit')))}\n" in event
     if not event.startswith("cycles"):
         assert event.startswith("cpu-clock") and "cycles" in recording.log
 
