@@ -11,6 +11,7 @@
 #define USER32_CS 0x23
 
 #define regs_ip(r) ((r)->ip)
+#define regs_sp(r) ((r)->sp)
 #define regs_in_user(r) (((r)->cs & 3) != 0)
 #define regs_compat(r) ((u16)(r)->cs == USER32_CS)
 #define regs_syscall_arg0(r) (regs_compat(r) ? (u32)(r)->bx : (r)->di)
@@ -47,6 +48,7 @@ static __always_inline void regs_for_unwinding(u64 *out, const struct user_regs 
 #define PSR_MODE32_BIT 0x10
 
 #define regs_ip(r) ((r)->pc)
+#define regs_sp(r) (regs_compat(r) ? (r)->regs[13] : (r)->sp)
 #define regs_in_user(r) (((r)->pstate & PSR_MODE_MASK) == 0)
 #define regs_compat(r) (((r)->pstate & PSR_MODE32_BIT) != 0)
 #define regs_syscall_arg0(r) ((r)->regs[0])

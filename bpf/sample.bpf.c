@@ -89,10 +89,22 @@ __noinline int drop_sample(struct lane *lane)
 	return 0;
 }
 
-/* While exec builds a new address space, the saved registers still belong to the old one. */
-static __always_inline bool has_user_stack(struct task_struct *task)
+/* exec lets go of this lock soon after the old address space, and before the new one has code. */
+static __always_inline bool may_hold_exec_lock(struct task_struct *task, u64 address)
 {
-	return task->mm && !(task->flags & PF_KTHREAD) && !(in_exec(task) && !task->mm->end_code);
+	struct signal_struct *signal = task->signal;
+
+	return !bpf_core_field_exists(signal->cred_guard_mutex.owner) ||
+	       (signal->cred_guard_mutex.owner.counter & ~MUTEX_FLAGS) == address;
+}
+
+/* While exec builds a new address space, the saved registers still belong to the old one. */
+static __always_inline bool regs_fit_address_space(struct workspace *ws, struct task_struct *task)
+{
+	if (!in_exec(task))
+		return true;
+	return task->mm->end_code && (may_hold_exec_lock(task, READ_ONCE(ws->task)) ||
+				      regs_sp(&ws->regs) == task->mm->start_stack);
 }
 
 __noinline int enter_user_stack(struct lane *lane, struct workspace *ws)
@@ -108,12 +120,12 @@ __noinline int enter_user_stack(struct lane *lane, struct workspace *ws)
 	lane->stack.end = BIDCOLLECT_STACK_NONE;
 	lane->stack.ring_full = false;
 	in_user = regs_in_user(&lane->regs);
-	if ((!settings.max_user_frames && !in_user) || !has_user_stack(task))
+	if ((!settings.max_user_frames && !in_user) || !task->mm || task->flags & PF_KTHREAD)
 		return false;
 	/* A precise event's registers are older than those of the interrupt. */
 	enter_task(ws, task, in_user ? &lane->regs : NULL);
 	ws->message.record.task = lane->message.record.task;
-	return true;
+	return regs_fit_address_space(ws, task);
 }
 
 /* Appends the parts that were gathered elsewhere, and returns the size of the message. */

@@ -5,6 +5,7 @@
 #include "abi.h"
 
 #define PF_KTHREAD 0x00200000
+#define MUTEX_FLAGS 7ULL
 
 #define VM_READ 0x1
 #define VM_WRITE 0x2
@@ -191,8 +192,16 @@ struct pid {
 	struct upid numbers[1];
 };
 
+/* Not with PREEMPT_RT. The owner is a task, with flags in the low bits. */
+struct mutex {
+	struct {
+		long long counter;
+	} owner;
+};
+
 struct signal_struct {
 	atomic_t live;
+	struct mutex cred_guard_mutex;
 	struct task_struct *group_exec_task;
 };
 

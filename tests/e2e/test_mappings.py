@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness.events import MOUNT_TRACEFS, TRACEFS
 from harness.lab import Lab
 from harness.scenes import Scenes
 
@@ -136,6 +137,25 @@ def test_every_library_of_a_long_chain_has_its_id(played):
     for sample in samples:
         hops = [(f.symbol, f.mapping.id) for f in sample.frames if f.symbol.startswith("hop_")]
         assert hops == expected
+
+
+@pytest.mark.guest_only
+def test_exec_leaves_no_frame_of_the_old_program_in_the_new(lab):
+    """The two lie at one address, so the old registers would pass for the new program's."""
+    old, new = lab.build("old", "-static"), lab.build("new", "-static")
+    places = ("begin_new_exec", "finalize_exec")
+    recording = lab.record(MOUNT_TRACEFS + f"""
+        for place in {" ".join(places)}; do
+            echo p:exec/$place $place >>{TRACEFS}/dynamic_events
+        done
+        record -g -e exec:{places[0]},exec:{places[1]},sched:sched_process_exec ./old exec ./new
+        echo -:exec/ >>{TRACEFS}/dynamic_events
+    """)
+    before, amid, after = recording.samples[-3:]
+    assert {frame.mapping.id for frame in before.user_frames} == {old.id}
+    assert "main" in before.symbols
+    assert not amid.user_frames
+    assert [(frame.symbol, frame.mapping.id) for frame in after.user_frames] == [("_start", new.id)]
 
 
 def test_perf_finds_no_earlier_program_behind_a_frame(played):
