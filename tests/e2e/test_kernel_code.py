@@ -105,18 +105,27 @@ def test_kernel_is_found_at_a_random_address(job):
 
 
 def test_bpf_programs_have_their_names(lab):
-    lab.build("before", source="filter")
-    lab.build("during", source="filter")
+    comms = ("before", "during", "unheard")
+    for comm in comms:
+        lab.build(comm, source="filter")
     recording = lab.record("""
-        ./before $WORK ready go &
+        ./before 0 $WORK ready go &
         before=$!
         await ready
         start -a -g -e cpu-clock
         touch go
         wait $before
-        ./during $WORK
+        ./during 0 $WORK
+        # The kernel has no room to tell of the last of these.
+        kill -STOP $RECORDER
+        taskset -c 0 ./unheard 500 $WORK loaded resumed &
+        unheard=$!
+        await loaded
+        kill -CONT $RECORDER
+        touch resumed
+        wait $unheard
         stop
     """)
-    for comm in ("before", "during"):
+    for comm in comms:
         symbols = {sample.symbols[0] for sample in recording.of(comm)}
         assert any(re.fullmatch(r"bpf_prog_[0-9a-f]{16}_slow_filter", s) for s in symbols), symbols

@@ -41,13 +41,14 @@ uint64_t kernel_code_next_start(const struct kernel_code *code, uint64_t address
 	return region_at(code, at) ? region_at(code, at)->start : UINT64_MAX;
 }
 
-void kernel_code_drop_modules(struct kernel_code *code, code_retract_fn *retract, void *ctx)
+void kernel_code_drop(struct kernel_code *code, enum code_kind kind, code_retract_fn *retract,
+		      void *ctx)
 {
 	struct code_region *region;
 	size_t kept = 0;
 
 	for (size_t i = 0; (region = region_at(code, i)); i++) {
-		if (region->symbol_type) {
+		if (kind != (region->symbol_type ? CODE_SYMBOLS : CODE_MODULES)) {
 			*region_at(code, kept++) = *region;
 			continue;
 		}

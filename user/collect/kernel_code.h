@@ -10,6 +10,8 @@
 
 /* A record of our own making, which goes through the same queues as those of BPF. */
 #define RECORD_KERNEL_SYMBOL 0x8001
+/* Stands for an unknown number of those, so no symbol from before it can be trusted. */
+#define RECORD_KERNEL_SYMBOLS_LOST 0x8002
 
 struct kernel_symbol_record {
 	struct bidcollect_record head; /* @flags is a PERF_RECORD_KSYMBOL_TYPE_* */
@@ -43,5 +45,12 @@ uint64_t kernel_code_next_start(const struct kernel_code *code, uint64_t address
  */
 int kernel_code_add(struct kernel_code *code, const struct code_region *region,
 		    code_retract_fn *retract, void *ctx);
-/* Calls @retract for those that were announced. */
-void kernel_code_drop_modules(struct kernel_code *code, code_retract_fn *retract, void *ctx);
+
+enum code_kind {
+	CODE_MODULES,
+	CODE_SYMBOLS,
+};
+
+/* Drops all regions of @kind, and calls @retract for those that were announced. */
+void kernel_code_drop(struct kernel_code *code, enum code_kind kind, code_retract_fn *retract,
+		      void *ctx);

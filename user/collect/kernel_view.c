@@ -38,7 +38,7 @@ int kernel_view_list_modules(struct kernel_view *view)
 	auto_buf struct buf list = {};
 	int err = elf_list_modules(&list);
 
-	kernel_code_drop_modules(code, retract, view);
+	kernel_code_drop(code, CODE_MODULES, retract, view);
 	for (size_t i = 0; i < buf_count(&list, struct elf_module) && !err; i++) {
 		struct elf_module *module = buf_items(&list, struct elf_module) + i;
 		uint64_t end = min_u64(module->start + module->size,
@@ -96,6 +96,12 @@ int kernel_view_add_symbol(struct kernel_view *view, const struct kernel_symbol_
 				      .symbol_type = record->head.flags };
 
 	return kernel_code_add(&view->code, &symbol, retract, view);
+}
+
+void kernel_view_forget_symbols(struct kernel_view *view)
+{
+	kernel_code_drop(&view->code, CODE_SYMBOLS, retract, view);
+	view->name_programs = true;
 }
 
 /* This list is of the present, so it yields to what we know from the time of the samples. */

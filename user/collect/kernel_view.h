@@ -10,7 +10,7 @@ struct kernel_view {
 	struct output *output;
 	struct files *files;
 	uint64_t text_start, text_end;
-	bool name_programs; /* those that were there before us have yet to be listed */
+	bool name_programs; /* those that are loaded have yet to be listed */
 	struct kernel_code code;
 	struct build_id id;
 };
@@ -25,5 +25,7 @@ void kernel_view_release(struct kernel_view *view);
 int kernel_view_list_modules(struct kernel_view *view);
 int kernel_view_add_module(struct kernel_view *view, const struct bidcollect_module_record *record);
 int kernel_view_add_symbol(struct kernel_view *view, const struct kernel_symbol_record *record);
+/* Has the BPF programs listed anew when one is next hit. */
+void kernel_view_forget_symbols(struct kernel_view *view);
 /* Makes readers know the code at each of @addresses. */
 int kernel_view_frames(struct kernel_view *view, const uint64_t *addresses, size_t count);

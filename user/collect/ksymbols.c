@@ -10,6 +10,7 @@
 #include <time.h>
 
 #define BUFFER_PAGES 8
+#define LARGEST_EVENT (KERNEL_NAME_SIZE + 128)
 #define MAX_FUNCTIONS 256 /* BPF_MAX_SUBPROGS */
 
 DEFINE_AUTO(struct btf, btf__free)
@@ -18,6 +19,10 @@ struct ksymbol_feed {
 	int map_fd;
 	struct perf_buffer *buffer;
 	struct buf batch; /* of records, by time */
+	/* What this batch has taken from the buffer that is being read. */
+	int cpu;
+	size_t taken;
+	bool lost;
 };
 
 /* PERF_RECORD_KSYMBOL. The name is followed by the time. */
@@ -56,6 +61,14 @@ static struct kernel_symbol_record *record_at(const struct buf *batch, size_t of
 	return offset < batch->len ? (struct kernel_symbol_record *)(batch->data + offset) : NULL;
 }
 
+/* The kernel tells of a loss only ahead of the next event, so a full buffer has to count as one. */
+static void watch_for_loss(struct ksymbol_feed *feed, int cpu, size_t size)
+{
+	feed->taken = size + (cpu == feed->cpu ? feed->taken : 0);
+	feed->cpu = cpu;
+	feed->lost |= feed->taken + LARGEST_EVENT > (size_t)BUFFER_PAGES * getpagesize();
+}
+
 /* Removals do not matter: no sample can be there until something else takes the place. */
 static enum bpf_perf_event_ret take_event(void *ctx, int cpu, struct perf_event_header *header)
 {
@@ -64,6 +77,7 @@ static enum bpf_perf_event_ret take_event(void *ctx, int cpu, struct perf_event_
 	union symbol_record symbol;
 	size_t at = 0;
 
+	watch_for_loss(ctx, cpu, header->size);
 	if (header->type != PERF_RECORD_KSYMBOL ||
 	    event->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER)
 		return LIBBPF_PERF_EVENT_CONT;
@@ -118,8 +132,18 @@ int ksymbol_feed_read(struct ksymbol_feed *feed, ksymbol_fn *fn, void *ctx)
 	struct buf *batch = &feed->batch;
 	int err;
 
-	batch->len = 0;
+	batch->len = feed->taken = 0;
+	feed->lost = false;
 	err = perf_buffer__consume(feed->buffer) ?: batch->err;
+	if (!err && feed->lost) {
+		struct kernel_symbol_record loss = {
+			.head = { .kind = RECORD_KERNEL_SYMBOLS_LOST,
+				  .size = sizeof(loss),
+				  .time = batch->len ? record_at(batch, 0)->head.time : 0 },
+		};
+
+		return fn(ctx, &loss);
+	}
 	for (size_t at = 0; !err && record_at(batch, at); at += record_at(batch, at)->head.size)
 		err = fn(ctx, record_at(batch, at));
 	return err;

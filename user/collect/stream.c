@@ -7,8 +7,8 @@
 #define MAX_QUEUED (16 << 20)
 #define LISTING_CHUNK 32768
 
-#define RECORD_QUEUED_MAPPING 0x8002
-#define RECORD_QUEUED_WALK 0x8003
+#define RECORD_QUEUED_MAPPING 0x8101
+#define RECORD_QUEUED_WALK 0x8102
 
 struct queued_mapping {
 	struct bidcollect_record head;
@@ -230,6 +230,9 @@ static int dispatch(struct stream *stream, struct bidcollect_record *record)
 		return kernel_view_add_module(&stream->sink->kernel, (void *)record);
 	case RECORD_KERNEL_SYMBOL:
 		return kernel_view_add_symbol(&stream->sink->kernel, (void *)record);
+	case RECORD_KERNEL_SYMBOLS_LOST:
+		kernel_view_forget_symbols(&stream->sink->kernel);
+		return 0;
 	default:
 		return view_event(&stream->sink->view, (void *)record);
 	}
