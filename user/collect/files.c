@@ -10,7 +10,6 @@
 #define ID_WAIT_NS NSEC_PER_SEC
 #define MAX_UNUSED_FILES 8192
 #define NR_JIT_PROCESSES 1024
-#define KERNEL_MINOR_BITS 20
 /* perf would take "[vdso]" for that of its own kind of process. */
 #define COMPAT_VDSO_NAME "[vdso32]"
 #define LONG_PATH_NAME "//toolong"

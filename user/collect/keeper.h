@@ -54,14 +54,15 @@ enum keeper_kind {
 	KEEPER_JIT,
 };
 
+#define KERNEL_MINOR_BITS 20
+
 /* The inode behind a mapping, as the kernel holds it. */
 struct keeper_inode {
 	uint64_t ino;
 	uint64_t size;
 	int64_t mtime_ns;
 	int64_t ctime_ns;
-	/* super_block.s_dev, in the kernel's encoding: major << 20 | minor. */
-	uint32_t dev;
+	uint32_t dev; /* super_block.s_dev: major << KERNEL_MINOR_BITS | minor */
 	uint32_t nlink;
 };
 

@@ -12,7 +12,6 @@
 #include "base/open.h"
 #include "base/text.h"
 
-#define KERNEL_MINOR_BITS 20
 #define BCACHEFS_MAGIC 0xca451a4e
 /* FAT's, the coarsest. */
 #define WHOLE_SECONDS_STEP_NS (2 * NSEC_PER_SEC)
