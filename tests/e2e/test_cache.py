@@ -171,6 +171,23 @@ def test_symlink_in_the_cache_leads_nowhere(lab):
     assert os.listdir(lab.file("outside")) == []
 
 
+def test_copy_shares_its_extents_where_the_file_system_can(lab):
+    app = lab.build("app", edit=padded(8 * MEGABYTE))
+    usage = lab.run(f"""
+        grep -qw btrfs /proc/filesystems || modprobe btrfs || skip "this kernel has no btrfs"
+        cd scratch
+        mkdir fs; truncate -s 128M image; mkfs.btrfs -q image; mount -o loop image fs
+        cp ../app fs
+        record --buildid-dir fs/cache fs/app $WORK
+        btrfs filesystem du --raw -s {entry(app, "fs/cache")}
+        echo spoiled >fs/app
+        cmp ../app {entry(app, "fs/cache")}
+        umount -l fs
+    """)
+    total, exclusive, _ = map(int, usage.splitlines()[-1].split()[:3])
+    assert (total, exclusive) == (8 * MEGABYTE, 0)
+
+
 def test_hung_file_system_holds_up_neither_sampling_nor_exit(lab):
     lab.build("hangfs", "-lfuse3", source="hangfs")
     stuck, healthy = lab.build("stuck"), lab.build("healthy")
