@@ -194,11 +194,12 @@ class Bench:
     def case_memory(self):
         def measure(recorder):
             process, peaks = recorder.start("-a -g"), []
-            for seconds in (1, 9):
+            # The first look is for nothing: it has this interpreter sampled, and its table made.
+            for seconds in (0.5, 0.5, 9):
                 time.sleep(seconds)
                 peaks.append(peak_megabytes(process.pid))
             recorder.stop(process)
-            return peaks
+            return peaks[1:]
 
         with running(*[["./workload", "compute", str(10**12)]] * os.cpu_count()):
             self.compare(measure, ("peak memory, BPF maps included, after 1 s", "MB"),
