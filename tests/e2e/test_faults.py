@@ -92,6 +92,28 @@ def test_many_short_processes_leave_memory_flat(lab):
     assert late_fds <= early_fds
 
 
+@pytest.mark.local_only
+def test_memory_of_a_backlog_is_given_back(lab):
+    lab.build("app")
+    lab.run("""
+        memory() { sed -n "s/$1:\\(.*\\)kB/\\1/p" /proc/$RECORDER/status; }
+        start -a -g -e syscalls:sys_enter_getppid
+        # Without the keeper there are no tables, so samples wait with copies of their stacks.
+        read -r keeper </proc/$RECORDER/task/$RECORDER/children || true
+        kill -STOP $keeper
+        ./app syscalls 60000 &
+        app=$!
+        is_high() { [ $(memory VmHWM) -gt 40000 ]; }
+        eventually is_high
+        kill $app
+        kill -CONT $keeper
+        is_low() { [ $(memory RssAnon) -lt 12000 ]; }
+        eventually is_low
+        stop
+    """)
+    assert lab.outcome("perf.data")[0] == 0
+
+
 def test_process_with_60000_mappings(lab):
     lab.build("remap", source="remap")
     a, b = lab.library("a"), lab.library("b")

@@ -2,9 +2,12 @@
 #include "collect/stream.h"
 
 #include <errno.h>
+#include <malloc.h>
 
 /* With this much queued, records stop waiting for ids and tables. */
 #define MAX_QUEUED (16 << 20)
+/* A backlog of this size is worth handing back to the system once it has passed. */
+#define BURST (4 << 20)
 #define LISTING_CHUNK 32768
 
 #define RECORD_QUEUED_MAPPING 0x8101
@@ -285,6 +288,18 @@ static void report_losses(struct stream *stream)
 	}
 }
 
+/* The copies of stacks from a cold start would otherwise stay in the heap for good. */
+static void release_after_burst(struct stream *stream)
+{
+	size_t backlog = stream->order.bytes + stream->walks.stack_bytes;
+
+	stream->had_burst |= backlog > BURST;
+	if (stream->had_burst && backlog < BURST / 8) {
+		stream->had_burst = false;
+		malloc_trim(0);
+	}
+}
+
 static int flush(struct stream *stream, uint64_t record_time, bool may_wait)
 {
 	int result;
@@ -294,6 +309,7 @@ static int flush(struct stream *stream, uint64_t record_time, bool may_wait)
 	if (result < 0)
 		return result;
 	report_losses(stream);
+	release_after_burst(stream);
 	return output_end_round(&stream->sink->output);
 }
 

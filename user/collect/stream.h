@@ -26,6 +26,7 @@ struct stream {
 	uint64_t nr_walks;
 	uint64_t nr_past_limit; /* samples that came once the output had reached its size limit */
 	bool may_wait;
+	bool had_burst;
 };
 
 /* The fields up to @clock_offset must be set, and the rest zeroed. */
