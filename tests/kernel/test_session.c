@@ -7,10 +7,13 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
+#include "base/background.h"
 #include "base/clock.h"
 #include "bidcollect.h"
+#include "collect/events.h"
 #include "elf/host.h"
 #include "elf/id.h"
 #include "support/cache_lab.h"
@@ -28,6 +31,8 @@ struct agent {
 	uint64_t announced; /* the start of our program's mapping */
 	uint64_t files, samples_in_files;
 	unsigned int errors;
+	struct bidcollect_session *session;
+	unsigned int meddlings;
 };
 
 static bool has_id(const struct bidcollect_mapping *mapping, const struct build_id *id)
@@ -192,6 +197,97 @@ static void two_sessions_share_a_process(void **state)
 	assert_shell("test $(ls out.* | wc -l) = 2");
 }
 
+static void serve_until_more(struct bidcollect_session *session, const struct agent *agent)
+{
+	uint64_t since = now_ns();
+
+	while (!(has_enough(agent) && agent->last_time > since) && now_ns() < since + PATIENCE_NS)
+		serve(session);
+	assert_true(agent->last_time > since);
+}
+
+static void meddle(struct agent *agent)
+{
+	struct bidcollect_stats stats = { .sz = sizeof(stats) };
+	struct bidcollect_session *session = agent->session;
+
+	agent->meddlings++;
+	agent->faults += bidcollect_session_start(session) != -EBUSY ||
+			 bidcollect_session_poll(session, 0) != -EBUSY ||
+			 bidcollect_session_switch_output(session) != -EBUSY ||
+			 bidcollect_session_stop(session) != -EBUSY ||
+			 bidcollect_session_stats(session, &stats);
+	bidcollect_session_close(session);
+}
+
+static int meddle_in_listing(void *agent, const struct bidcollect_binary *binary)
+{
+	meddle(agent);
+	return 1;
+}
+
+static void meddle_in_sample(void *ctx, const struct bidcollect_sample *sample)
+{
+	take_sample(ctx, sample);
+	bidcollect_session_binaries(((struct agent *)ctx)->session, meddle_in_listing, ctx);
+	meddle(ctx);
+}
+
+static void meddle_in_log(void *ctx, enum bidcollect_log_level level, const char *message)
+{
+	if (((struct agent *)ctx)->session)
+		meddle(ctx);
+}
+
+static void callbacks_cannot_change_the_session(void **state)
+{
+	auto_session struct bidcollect_session *session = NULL;
+	struct agent agent;
+	struct bidcollect_opts opts = opts_for(&agent, start_worker(), BIDCOLLECT_SERIES);
+
+	opts.output_path = "out";
+	opts.on_sample = meddle_in_sample;
+	opts.log = meddle_in_log;
+	assert_int_equal(bidcollect_session_open(&opts, &session), 0);
+	agent.session = session;
+	assert_int_equal(bidcollect_session_poll(session, 0), -EINVAL);
+	assert_int_equal(agent.meddlings, 1);
+	assert_int_equal(bidcollect_session_start(session), 0);
+	serve_until_more(session, &agent);
+	assert_int_equal(bidcollect_session_binaries(session, meddle_in_listing, &agent), 1);
+	assert_accounted(session, &agent);
+	lab_kill(agent.pid);
+}
+
+static void close_in_child(void *session)
+{
+	if (bidcollect_session_poll(session, 0) == -ECHILD &&
+	    bidcollect_session_stop(session) == -ECHILD)
+		lab_write("refused", "", 0);
+	bidcollect_session_close(session);
+}
+
+static void a_forked_child_leaves_the_session_alone(void **state)
+{
+	auto_session struct bidcollect_session *session = NULL;
+	struct agent agent;
+	struct bidcollect_opts opts = opts_for(&agent, start_worker(), BIDCOLLECT_SERIES);
+	pid_t child;
+
+	opts.output_path = "out";
+	assert_int_equal(bidcollect_session_open(&opts, &session), 0);
+	assert_int_equal(bidcollect_session_start(session), 0);
+	child = lab_spawn(close_in_child, session);
+	assert_shell("test -e refused && ! ls -l /proc/%d/fd | grep 'bpf.link'", child);
+	assert_shell("ls -l /proc/%d/fd | grep -q 'bpf.link'", getpid());
+	serve_until_more(session, &agent);
+	assert_int_equal(waitpid(bidcollect_session_helper(session), NULL, WNOHANG), 0);
+	assert_accounted(session, &agent);
+	assert_shell("test $(ls out.* | wc -l) = 1");
+	lab_kill(child);
+	lab_kill(agent.pid);
+}
+
 static size_t count_descriptors(void)
 {
 	auto_closedir DIR *dir = opendir("/proc/self/fd");
@@ -262,6 +358,8 @@ int main(void)
 		lab_test(a_failed_start_leaves_the_process_as_it_was),
 		lab_test(structs_of_other_releases_are_understood),
 		lab_test(two_sessions_share_a_process),
+		lab_test(callbacks_cannot_change_the_session),
+		lab_test(a_forked_child_leaves_the_session_alone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

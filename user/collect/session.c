@@ -14,6 +14,19 @@ const char *bidcollect_version(void)
 	return BIDCOLLECT_VERSION;
 }
 
+int session_enter(struct bidcollect_session *session)
+{
+	if (session->owner != getpid())
+		return -ECHILD;
+	return atomic_exchange(&session->busy, true) ? -EBUSY : 0;
+}
+
+int session_leave(struct bidcollect_session *session, int result)
+{
+	session->busy = false;
+	return result;
+}
+
 static int watch(const struct bidcollect_session *session, int fd, enum wakeup wakeup)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.u32 = wakeup };
@@ -119,6 +132,7 @@ int bidcollect_session_open(const struct bidcollect_opts *opts, struct bidcollec
 	*out = NULL;
 	if (!session)
 		return -ENOMEM;
+	session->owner = getpid();
 	session->epoll_fd = session->timer_fd = -1;
 	err = opts_import(&session->opts, &session->log, opts) ?: open_parts(session);
 	if (!err)
@@ -126,11 +140,25 @@ int bidcollect_session_open(const struct bidcollect_opts *opts, struct bidcollec
 	return err;
 }
 
+/* The rings, the switch for sampling, the output and the helper are all still the parent's. */
+static void let_go_in_child(struct bidcollect_session *session)
+{
+	/* Another thread may have been closing these at the fork. */
+	if (session->busy && session->state == SESSION_STOPPED)
+		return;
+	attachments_close(take_ptr(session->attachments));
+	programs_detach_hooks(&session->side.programs);
+}
+
 void bidcollect_session_close(struct bidcollect_session *session)
 {
-	if (!session)
+	int err = session ? session_enter(session) : -EINVAL;
+
+	if (err == -ECHILD)
+		let_go_in_child(session);
+	if (err)
 		return;
-	bidcollect_session_stop(session);
+	session_stop(session);
 	attachments_close(session->attachments);
 	ksymbol_feed_close(session->ksymbols);
 	stream_release(&session->stream);

@@ -2,6 +2,8 @@
 /* A session, for the files that implement the public interface. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "collect/attachments.h"
 #include "collect/kernel_side.h"
 #include "collect/ksymbols.h"
@@ -32,6 +34,8 @@ struct bidcollect_session {
 	struct ksymbol_feed *ksymbols;
 	int epoll_fd, timer_fd;
 
+	pid_t owner;
+	atomic_bool busy; /* some call is in progress */
 	enum session_state state;
 	bool done;
 	int err;
@@ -41,5 +45,13 @@ struct bidcollect_session {
 	uint64_t recursion_misses;
 };
 
+/*
+ * Refuses a call from a callback or from a forked child. It logs nothing, since the caller may be
+ * the log function.
+ */
+int session_enter(struct bidcollect_session *session);
+/* Returns @result. */
+int session_leave(struct bidcollect_session *session, int result);
+int session_stop(struct bidcollect_session *session);
 /* Listens, on the CPUs that are online now, for code that the kernel generates. */
 void session_listen_for_symbols(struct bidcollect_session *session);

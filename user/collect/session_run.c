@@ -51,7 +51,7 @@ static void begin_sampling_if_due(struct bidcollect_session *session)
 	programs_start_sampling(&session->side.programs);
 }
 
-int bidcollect_session_start(struct bidcollect_session *session)
+static int start(struct bidcollect_session *session)
 {
 	uint64_t delay = min_u64(session->opts.delay_ms, UINT32_MAX) * NSEC_PER_MSEC;
 	/* One of the ticks falls on the end of the delay. */
@@ -155,7 +155,7 @@ static int conclude(struct bidcollect_session *session, int err)
 	return session->err ?: session->done ? BIDCOLLECT_DONE : 0;
 }
 
-int bidcollect_session_poll(struct bidcollect_session *session, int timeout_ms)
+static int wait_and_work(struct bidcollect_session *session, int timeout_ms)
 {
 	struct epoll_event events[64];
 	unsigned int wakeups = 0;
@@ -175,7 +175,7 @@ int bidcollect_session_poll(struct bidcollect_session *session, int timeout_ms)
 	return conclude(session, work(session, wakeups));
 }
 
-int bidcollect_session_switch_output(struct bidcollect_session *session)
+static int switch_now(struct bidcollect_session *session)
 {
 	int err = session->err;
 
@@ -188,11 +188,6 @@ int bidcollect_session_switch_output(struct bidcollect_session *session)
 	return session->err;
 }
 
-int bidcollect_session_fd(const struct bidcollect_session *session)
-{
-	return session->epoll_fd;
-}
-
 static void await_keeper(struct bidcollect_session *session)
 {
 	struct pollfd keeper = { .fd = keeper_fd(files_keeper(session->files)), .events = POLLIN };
@@ -201,7 +196,7 @@ static void await_keeper(struct bidcollect_session *session)
 		poll(&keeper, 1, SETTLE_NS / NSEC_PER_MSEC);
 }
 
-int bidcollect_session_stop(struct bidcollect_session *session)
+int session_stop(struct bidcollect_session *session)
 {
 	struct programs *programs = &session->side.programs;
 
@@ -223,4 +218,24 @@ int bidcollect_session_stop(struct bidcollect_session *session)
 	keeper_finish(files_keeper(session->files));
 	files_update(session->files);
 	return session->err;
+}
+
+int bidcollect_session_start(struct bidcollect_session *session)
+{
+	return session_enter(session) ?: session_leave(session, start(session));
+}
+
+int bidcollect_session_poll(struct bidcollect_session *session, int timeout_ms)
+{
+	return session_enter(session) ?: session_leave(session, wait_and_work(session, timeout_ms));
+}
+
+int bidcollect_session_switch_output(struct bidcollect_session *session)
+{
+	return session_enter(session) ?: session_leave(session, switch_now(session));
+}
+
+int bidcollect_session_stop(struct bidcollect_session *session)
+{
+	return session_enter(session) ?: session_leave(session, session_stop(session));
 }

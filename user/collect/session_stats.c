@@ -5,6 +5,11 @@
 
 #include "collect/session.h"
 
+int bidcollect_session_fd(const struct bidcollect_session *session)
+{
+	return session->epoll_fd;
+}
+
 pid_t bidcollect_session_helper(const struct bidcollect_session *session)
 {
 	return session->state == SESSION_STOPPED ? 0 : keeper_pid(files_keeper(session->files));
@@ -43,9 +48,25 @@ int bidcollect_session_stats(const struct bidcollect_session *session, struct bi
 	return 0;
 }
 
+static void end_listing(struct bidcollect_session **entered)
+{
+	if (*entered)
+		session_leave(*entered, 0);
+}
+
+/* Keeps callbacks from changing what is being listed. Returns NULL within another call. */
+static struct bidcollect_session *begin_listing(const struct bidcollect_session *session)
+{
+	struct bidcollect_session *entered = (struct bidcollect_session *)session;
+
+	return session_enter(entered) ? NULL : entered;
+}
+
 int bidcollect_session_binaries(const struct bidcollect_session *session, bidcollect_binary_fn *fn,
 				void *ctx)
 {
+	auto_with(end_listing) struct bidcollect_session *entered = begin_listing(session);
+
 	return ledger_list(files_ledger(session->files), fn, ctx);
 }
 
@@ -63,6 +84,7 @@ int bidcollect_session_cut_stacks(const struct bidcollect_session *session, bidc
 		[BIDCOLLECT_STACK_TABLE_LATE] = "a table that came too late",
 		[BIDCOLLECT_STACK_NO_TABLE] = "a table that was not to be had",
 	};
+	auto_with(end_listing) struct bidcollect_session *entered = begin_listing(session);
 	int result = 0;
 
 	for (size_t end = 0; end < NR_STACK_ENDS && !result; end++) {
