@@ -2,6 +2,7 @@
 #include "collect/kernel_side.h"
 
 #include <errno.h>
+#include <signal.h>
 
 int kernel_side_plan(struct kernel_side *side, const struct bidcollect_opts *opts,
 		     const struct logger *log)
@@ -13,6 +14,23 @@ int kernel_side_plan(struct kernel_side *side, const struct bidcollect_opts *opt
 	return err ?: targets_open(&side->targets, opts, &side->events, log);
 }
 
+/* Linux 6's verifier gives up at any signal, so a host's interval timer would make it fail. */
+static int load_undisturbed(struct programs *programs, const struct programs_plan *plan,
+			    const struct logger *log)
+{
+	static const int faults[] = { SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP };
+	sigset_t held, saved;
+	int err;
+
+	sigfillset(&held);
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+		sigdelset(&held, faults[i]);
+	pthread_sigmask(SIG_BLOCK, &held, &saved);
+	err = programs_load(programs, plan, log);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return err;
+}
+
 int kernel_side_load(struct kernel_side *side, const struct bidcollect_opts *opts,
 		     const struct logger *log)
 {
@@ -22,7 +40,7 @@ int kernel_side_load(struct kernel_side *side, const struct bidcollect_opts *opt
 	int err = rings_create(&side->rings, opts->ring_size, log);
 
 	plan.rings = side->rings;
-	err = err ?: programs_load(&side->programs, &plan, log);
+	err = err ?: load_undisturbed(&side->programs, &plan, log);
 	err = err ?: calibrate(&side->programs, want_reader, &side->calibration);
 	if (err || !want_reader || side->calibration.reader != READER_UNUSABLE)
 		return err;
