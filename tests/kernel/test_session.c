@@ -7,13 +7,10 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 
-#include "base/background.h"
 #include "base/clock.h"
 #include "bidcollect.h"
-#include "collect/events.h"
 #include "elf/host.h"
 #include "elf/id.h"
 #include "support/cache_lab.h"
@@ -288,6 +285,103 @@ static void a_forked_child_leaves_the_session_alone(void **state)
 	lab_kill(agent.pid);
 }
 
+static void a_late_start_loses_nothing(void **state)
+{
+	static const struct bidcollect_event_opts event = { sizeof(event),
+							    .spec = "syscalls:sys_enter_getpgid" };
+	auto_session struct bidcollect_session *session = NULL;
+	struct bidcollect_stats stats = { .sz = sizeof(stats) };
+	struct bidcollect_opts opts = { .sz = sizeof(opts),
+					.events = &(const struct bidcollect_event_opts *){ &event },
+					.nr_events = 1,
+					.pids = &(pid_t){ getpid() },
+					.nr_pids = 1,
+					.ring_size = 1 };
+
+	assert_int_equal(bidcollect_session_open(&opts, &session), 0);
+	for (int i = 0; i < 5000; i++)
+		prctl(PR_SET_NAME, "test_session");
+	assert_int_equal(bidcollect_session_start(session), 0);
+	getpgid(0);
+	assert_int_equal(bidcollect_session_stop(session), 0);
+	assert_int_equal(bidcollect_session_stats(session, &stats), 0);
+	assert_int_equal(stats.samples_kept, 1);
+	assert_int_equal(stats.samples_lost + stats.records_lost, 0);
+}
+
+static bool all_close_on_exec(void)
+{
+	for (int fd = 0; fd < 1024; fd++) {
+		if (!fcntl(fd, F_GETFD))
+			return false;
+	}
+	return true;
+}
+
+/* It has no standard descriptors, reaps no children, and would die of SIGPIPE. */
+static void be_a_daemon(void *ctx)
+{
+	struct bidcollect_opts *opts = ctx;
+	struct bidcollect_session *session;
+	struct agent *agent = opts->ctx;
+	int ends[2] = { -1, -1 }, err;
+
+	closefrom(0);
+	signal(SIGCHLD, SIG_IGN);
+	signal(SIGPIPE, SIG_DFL);
+	err = pipe2(ends, O_CLOEXEC);
+	fcntl(ends[1], F_SETPIPE_SZ, 1 << 20);
+	opts->output_fd = fcntl(ends[1], F_DUPFD_CLOEXEC, 100);
+	ends[0] = fcntl(ends[0], F_DUPFD_CLOEXEC, 100);
+	close_range(0, 99, 0);
+	if (err || bidcollect_session_open(opts, &session) || bidcollect_session_start(session))
+		_exit(1);
+	while (!err && !has_enough(agent))
+		err = bidcollect_session_poll(session, -1);
+	if (err || !all_close_on_exec())
+		_exit(2);
+	close(ends[0]);
+	while (!err)
+		err = bidcollect_session_poll(session, -1);
+	bidcollect_session_close(session);
+	_exit(err != -EPIPE || agent->faults || agent->errors ? 3 : 0);
+}
+
+static void a_daemon_can_be_the_host(void **state)
+{
+	const uint64_t stacks = BIDCOLLECT_KERNEL_CALLCHAINS | BIDCOLLECT_USER_CALLCHAINS;
+	struct agent agent;
+	struct bidcollect_opts opts = opts_for(&agent, start_worker(), stacks | BIDCOLLECT_TO_FD);
+	int status = -1;
+
+	waitpid(lab_spawn(be_a_daemon, &opts), &status, 0);
+	lab_kill(agent.pid);
+	assert_int_equal(status, 0);
+}
+
+static void no_option_is_ignored(void **state)
+{
+	const struct {
+		struct bidcollect_opts opts;
+		int err;
+	} cases[] = {
+		{ { .uid = 1000 }, -EINVAL },
+		{ { .clock = CLOCK_TAI }, -EINVAL },
+		{ { .output_fd = STDOUT_FILENO }, -EINVAL },
+		{ { .flags = BIDCOLLECT_THREADS }, -EINVAL },
+		{ { .hooks = BIDCOLLECT_HOOKS_TRACEPOINT + 1 }, -E2BIG },
+		{ { .id_source = BIDCOLLECT_ID_SOURCE_LOADER + 1 }, -E2BIG },
+		{ { .output_fd = -1 }, 0 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct bidcollect_opts opts = cases[i].opts;
+
+		opts.sz = sizeof(opts);
+		assert_int_equal(bidcollect_check(&opts, NULL, NULL), cases[i].err);
+	}
+}
+
 static size_t count_descriptors(void)
 {
 	auto_closedir DIR *dir = opendir("/proc/self/fd");
@@ -360,6 +454,9 @@ int main(void)
 		lab_test(two_sessions_share_a_process),
 		lab_test(callbacks_cannot_change_the_session),
 		lab_test(a_forked_child_leaves_the_session_alone),
+		lab_test(a_late_start_loses_nothing),
+		lab_test(a_daemon_can_be_the_host),
+		lab_test(no_option_is_ignored),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,7 +21,8 @@ static printf_like(3, 4) void tell(const struct report *report, const char *name
 	va_start(args, fmt);
 	vsnprintf(value, sizeof(value), fmt, args);
 	va_end(args);
-	report->fn(report->ctx, name, value);
+	if (report->fn)
+		report->fn(report->ctx, name, value);
 }
 
 static void tell_hooks(const struct report *report, const struct kernel_side *side)

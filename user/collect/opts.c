@@ -58,6 +58,20 @@ static const char *find_output_fault(const struct bidcollect_opts *opts)
 	return NULL;
 }
 
+/* To ignore one of these would be to sample other tasks than were meant, or to write nothing. */
+static const char *find_lone_option(const struct bidcollect_opts *opts)
+{
+	if (opts->uid && !(opts->flags & BIDCOLLECT_BY_UID))
+		return "a uid needs BIDCOLLECT_BY_UID";
+	if (opts->clock && !(opts->flags & BIDCOLLECT_USE_CLOCK))
+		return "a clock needs BIDCOLLECT_USE_CLOCK";
+	if (opts->output_fd > 0 && !(opts->flags & BIDCOLLECT_TO_FD))
+		return "a descriptor needs BIDCOLLECT_TO_FD";
+	if (opts->flags & BIDCOLLECT_THREADS && !opts->nr_pids)
+		return "BIDCOLLECT_THREADS needs a list of threads";
+	return NULL;
+}
+
 static const char *find_fault(const struct bidcollect_opts *opts)
 {
 	if (opts->frequency && opts->period)
@@ -74,12 +88,15 @@ static const char *find_fault(const struct bidcollect_opts *opts)
 		return "a list has a length but no entries";
 	if (opts->ring_size > MAX_RING_SIZE)
 		return "a ring can have at most 1 GiB";
-	if (opts->hooks > BIDCOLLECT_HOOKS_TRACEPOINT ||
-	    opts->id_source > BIDCOLLECT_ID_SOURCE_LOADER)
-		return "unknown hook flavor or id source";
-	if (!is_sample_clock(opts->clock))
+	if (opts->flags & BIDCOLLECT_USE_CLOCK && !is_sample_clock(opts->clock))
 		return "the clock must be monotonic, monotonic_raw, realtime, boottime or tai";
-	return find_output_fault(opts);
+	return find_output_fault(opts) ?: find_lone_option(opts);
+}
+
+static bool is_from_later_release(const struct bidcollect_opts *opts)
+{
+	return opts->flags & ~KNOWN_FLAGS || opts->hooks > BIDCOLLECT_HOOKS_TRACEPOINT ||
+	       opts->id_source > BIDCOLLECT_ID_SOURCE_LOADER;
 }
 
 int opts_import(struct bidcollect_opts *opts, struct caller_log *log,
@@ -93,13 +110,15 @@ int opts_import(struct bidcollect_opts *opts, struct caller_log *log,
 		.fn = opts->log,
 		.ctx = opts->log_ctx,
 	};
-	if (err || opts->flags & ~KNOWN_FLAGS)
+	if (err || is_from_later_release(opts))
 		return log_fail(&log->log, err ?: -E2BIG,
 				"an option is set that bidcollect " BIDCOLLECT_VERSION " lacks");
+	fault = find_fault(opts);
+	if (fault)
+		return log_fail(&log->log, -EINVAL, "%s", fault);
 	if (!opts->max_stack)
 		opts->max_stack = DEFAULT_MAX_STACK;
 	if (!(opts->flags & BIDCOLLECT_USE_CLOCK))
 		opts->clock = CLOCK_MONOTONIC;
-	fault = find_fault(opts);
-	return fault ? log_fail(&log->log, -EINVAL, "%s", fault) : 0;
+	return 0;
 }

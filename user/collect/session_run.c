@@ -51,6 +51,27 @@ static void begin_sampling_if_due(struct bidcollect_session *session)
 	programs_start_sampling(&session->side.programs);
 }
 
+static int gather(struct bidcollect_session *session)
+{
+	int err = rings_drain(session->side.rings);
+
+	if (!err && session->ksymbols)
+		err = ksymbol_feed_read(session->ksymbols, stream_take_symbol, &session->stream);
+	stream_update(&session->stream);
+	return err;
+}
+
+/* The hooks have run since the session was opened, which may be long enough to fill the rings. */
+static int make_room(struct bidcollect_session *session)
+{
+	const struct programs *programs = &session->side.programs;
+	int err = gather(session);
+
+	for (size_t cpu = 0; cpu < programs->nr_cpus; cpu++)
+		programs_cpu(programs, cpu)->lost_records = 0;
+	return err;
+}
+
 static int start(struct bidcollect_session *session)
 {
 	uint64_t delay = min_u64(session->opts.delay_ms, UINT32_MAX) * NSEC_PER_MSEC;
@@ -60,7 +81,9 @@ static int start(struct bidcollect_session *session)
 
 	if (session->state != SESSION_OPEN)
 		return log_fail(&session->log.log, -EINVAL, "the session has been started before");
-	err = session->opts.flags & BIDCOLLECT_ALL_MAPPINGS ? list_running(session) : 0;
+	err = make_room(session);
+	if (!err && session->opts.flags & BIDCOLLECT_ALL_MAPPINGS)
+		err = list_running(session);
 	err = err ?: sink_start(&session->sink, &session->side.calibration);
 	session->state = err ? SESSION_STOPPED : SESSION_RUNNING;
 	if (err)
@@ -70,16 +93,6 @@ static int start(struct bidcollect_session *session)
 	timerfd_settime(session->timer_fd, 0, &ticks, NULL);
 	begin_sampling_if_due(session);
 	return 0;
-}
-
-static int gather(struct bidcollect_session *session)
-{
-	int err = rings_drain(session->side.rings);
-
-	if (!err && session->ksymbols)
-		err = ksymbol_feed_read(session->ksymbols, stream_take_symbol, &session->stream);
-	stream_update(&session->stream);
-	return err;
 }
 
 static int tick(struct bidcollect_session *session, uint64_t now)
