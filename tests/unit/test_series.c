@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* The names of a series' files, and the cache's cap. */
+#include <fcntl.h>
 #include <string.h>
 #include <time.h>
 
+#include "collect/cgroup_names.h"
 #include "collect/keeper_cap.h"
 #include "collect/series.h"
 #include "perfdata/encode.h"
@@ -50,6 +52,25 @@ static void only_own_files_are_removed(void **state)
 	assert_next_name(&series, NOON_NS, ".2026010113000009");
 	assert_shell("test \"$(echo perf.data.*)\" = "
 		     "'perf.data.2025010100000000 perf.data.2026010113000009'");
+}
+
+static void a_queued_samples_cgroup_outlasts_a_trim(void **state)
+{
+	auto_with(cgroup_names_release) struct cgroup_names names = { .root_fd = open(".",
+										      O_RDONLY) };
+	auto_with(output_release) struct output output = { .file_number = 1 };
+
+	for (uint64_t id = 1; id < 10000; id++) {
+		assert_int_equal(cgroup_names_learn(&names, id), 0);
+		cgroup_names_announce(&names, id, &output);
+	}
+	assert_int_equal(cgroup_names_learn(&names, 7), 0);
+	cgroup_names_trim(&names);
+	assert_int_equal(names.by_id.count, 1);
+	output.file_number++;
+	output.batch.len = 0;
+	cgroup_names_announce(&names, 7, &output);
+	assert_true(output.batch.len);
 }
 
 /* Maps these ids under one path, which keeps them out of the header's table. */
@@ -165,6 +186,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		lab_test(names_are_perfs_and_never_repeat),
 		lab_test(only_own_files_are_removed),
+		lab_test(a_queued_samples_cgroup_outlasts_a_trim),
 		lab_test(what_the_open_file_needs_stays),
 		lab_test(what_an_earlier_runs_file_needs_stays),
 		lab_test(unwind_tables_count_and_go),

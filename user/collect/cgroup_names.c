@@ -15,6 +15,7 @@
 struct cgroup_name {
 	struct hash_node node;
 	uint64_t announced_in; /* the number of a file, or 0 */
+	uint64_t nr_queued; /* samples that have yet to be written */
 	char path[];
 };
 
@@ -42,7 +43,7 @@ int cgroup_names_open(struct cgroup_names *names, const struct logger *log)
 static void forget(struct cgroup_names *names, bool all)
 {
 	hash_for_each(&names->by_id, node) {
-		if (!all && !((struct cgroup_name *)node)->announced_in)
+		if (!all && ((struct cgroup_name *)node)->nr_queued)
 			continue;
 		hash_remove(&names->by_id, node);
 		free(node);
@@ -77,12 +78,15 @@ static int open_by_id(int root_fd, uint64_t id)
 
 int cgroup_names_learn(struct cgroup_names *names, uint64_t id)
 {
+	struct cgroup_name *known = (struct cgroup_name *)hash_find(&names->by_id, id);
 	auto_free struct cgroup_name *name = NULL;
 	const char *root, *relative;
 	auto_close int fd = -1;
 	char path[PATH_MAX];
 
-	if (names->root_fd < 0 || hash_find(&names->by_id, id))
+	if (known)
+		known->nr_queued++;
+	if (known || names->root_fd < 0)
 		return 0;
 	fd = open_by_id(names->root_fd, id);
 	root = buf_str(&names->root_path);
@@ -95,6 +99,7 @@ int cgroup_names_learn(struct cgroup_names *names, uint64_t id)
 	name = calloc(1, sizeof(*name) + strlen(relative) + 1);
 	if (!name || hash_add(&names->by_id, &name->node, id))
 		return -ENOMEM;
+	name->nr_queued = 1;
 	memcpy(take_ptr(name)->path, relative, strlen(relative) + 1);
 	return 0;
 }
@@ -113,6 +118,8 @@ void cgroup_names_announce(struct cgroup_names *names, uint64_t id, struct outpu
 	struct cgroup_name *name = (struct cgroup_name *)hash_find(&names->by_id, id);
 	struct perfdata_origin origin;
 
+	if (name)
+		name->nr_queued--;
 	if (!name || name->announced_in == output->file_number)
 		return;
 	name->announced_in = output->file_number;

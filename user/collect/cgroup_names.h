@@ -13,11 +13,11 @@ struct cgroup_names {
 
 int cgroup_names_open(struct cgroup_names *names, const struct logger *log);
 void cgroup_names_release(struct cgroup_names *names);
-/* Looks up the path of @id, which is possible only while the cgroup exists. */
+/* For a sample that arrives: the path of @id can be looked up only while the cgroup exists. */
 int cgroup_names_learn(struct cgroup_names *names, uint64_t id);
 /* NULL if samples have no cgroup. */
 const char *cgroup_names_find(const struct cgroup_names *names, uint64_t id);
-/* Makes readers know it. */
+/* For that sample, once it is written: makes readers know its cgroup. */
 void cgroup_names_announce(struct cgroup_names *names, uint64_t id, struct output *output);
-/* Forgets those that readers know, if there are many. */
+/* Forgets those that no queued sample needs, if there are many. */
 void cgroup_names_trim(struct cgroup_names *names);
