@@ -10,6 +10,7 @@ import pytest
 
 from harness.elf import readelf_id
 from harness.lab import Lab
+from harness.recording import Recording
 
 # For each hash algorithm, its module and the form in which that is installed, if it is.
 MODULES = {
@@ -94,6 +95,30 @@ def test_module_whose_record_is_lost_is_not_taken_for_its_predecessor(lab):
     ids = {frame.mapping.id for sample in recording.of("rmd160") for frame in sample.frames
            if frame.mapping and re.search("md4|rmd160", frame.mapping.path)}
     assert ids == {readelf_id(lab.file("rmd160.ko"))}
+
+
+@pytest.mark.guest_only
+def test_each_file_of_a_series_has_its_modules(lab):
+    lab.build("digest", source="digest")
+    lab.run("""
+        modprobe -a algif_hash md4
+        start -a --switch-output --cache-max-size=1G
+        modprobe rmd160
+        ./digest $WORK md4; ./digest $WORK rmd160
+        kill -USR2 $RECORDER; eventually grep -q completed $DATA.log
+        ./digest $WORK md4; ./digest $WORK rmd160
+        stop
+        rmmod md4 rmd160
+    """)
+    first, second = (Recording(lab, file.name, "") for file in lab.dir.glob("perf.data.[0-9]*"))
+    for module in ("md4", "rmd160"):
+        source = next(lab.machine.modules.glob(f"*/kernel/crypto/{module}.ko*"))
+        lab.file("module.ko").write_bytes(unpacked(source))
+        build_id = readelf_id(lab.file("module.ko"))
+        for file in (first, second):
+            frames = [s.frames[0] for s in file.of(module) if s.symbols[0].startswith(module)]
+            assert {frame.mapping.id for frame in frames} == {build_id}
+            assert build_id in dict(file.table).values()
 
 
 @pytest.mark.guest_only

@@ -55,6 +55,29 @@ def test_each_file_stands_alone(lab):
         assert file.counts[19], "no CGROUP record"
 
 
+def test_each_file_names_bpf_programs_and_cgroups(lab):
+    lab.build("before", source="filter")
+    lab.build("during", source="filter")
+    group = lab.dir.name
+    lab.run(FILES + f"""
+        root=$(findmnt -nfo TARGET -t cgroup2) || skip "cgroup v2 is not mounted"
+        mkdir $root/{group} || skip "cannot make a cgroup"
+        trap 'kill ${{workers-}} || true; wait; rmdir $root/{group}' EXIT
+        work() {{
+            sh -c "echo 0 >$root/{group}/cgroup.procs; exec ./$1 0 100000 $1.ready go" &
+            workers="${{workers-}} $!"; await $1.ready
+        }}
+        work before; start -a -e cpu-clock --all-cgroups --switch-output; work during; touch go
+        sleep 0.3; switch; sleep 0.3; stop""")
+    files, _ = series(lab)
+    assert len(files) == 2
+    for file in lab.dir.glob("perf.data.[0-9]*"):
+        report = lab.perf("report", "-i", file.name, "--stdio", "--sort", "cgroup,comm,sym", "-w",
+                          "0,200,20,200")
+        named = re.findall(rf"% +/{group} +(\w+) +\[k\] bpf_prog_\w{{16}}_slow_filter", report)
+        assert set(named) == {"before", "during"}
+
+
 def test_no_firing_falls_between_files(lab):
     lab.build("calls", source="calls")
     lab.run("""attempt $DATA bidcollect -v -m 32M -e syscalls:sys_enter_lseek \
@@ -139,6 +162,34 @@ def test_metrics_agree_with_the_summary(lab):
         assert 0 < running["cpu_seconds_total" + process] <= final["cpu_seconds_total" + process]
 
 
+@pytest.mark.parametrize("take", ["mv out taken", "rm -r out"])
+def test_a_file_appears_in_the_directory_that_has_the_name_by_then(lab, take):
+    app = lab.build("app")
+    lab.run(f"""mkdir out; start -a --switch-output -o out/perf.data; ./app $WORK
+                {take}; mkdir out; stop; mv out/* .""")
+    (file,), _ = series(lab)
+    file.assert_identified(app)
+
+
+def test_a_full_disk_keeps_what_fitted(lab):
+    lab.build("calls", source="calls")
+    lab.run("""mkdir out; mount -t tmpfs -o size=600K none out
+               attempt $DATA bidcollect -v -m 32M -e syscalls:sys_enter_lseek -o out/perf.data \
+                   --switch-output=256K ./calls seek 12000
+               cp -a out/. .""")
+    status, log = lab.outcome("perf.data")
+    files = [Recording(lab, file.name, log) for file in lab.dir.glob("perf.data.[0-9]*")]
+    summary = Summary(log)
+    assert status == 1 and "No space left" in log and not list(lab.dir.glob(".bidcollect*"))
+    assert len(files) >= 2 and sum(len(file.samples) for file in files) == summary.kept
+    assert summary.lost and summary.kept + summary.lost == summary.taken
+
+
+def test_metrics_tell_of_a_run_that_never_began(lab):
+    lab.run("echo '#!/no/such' >bad; chmod +x bad; record --metrics-file m.prom ./bad")
+    assert lab.outcome("perf.data")[0] and "bidcollect_recording 0\n" in lab.read("m.prom")
+
+
 def test_losing_the_directory_ends_the_recording(lab):
     lab.run("mkdir out; start -a --switch-output -o out/perf.data; rm -r out; stop USR2")
     status, log = lab.outcome("perf.data")
@@ -153,6 +204,7 @@ def test_losing_the_directory_ends_the_recording(lab):
     ("--switch-max-files=3", 2, "needs --switch-output"),
     ("--switch-output -o -", 2, "not a pipe"),
     ("--switch-output -o /dev/null", 2, "not a regular file"),
+    ("--switch-output -o $(printf %0240d 0)", 1, "name too long"),
     ("--cache-max-size=1G --cache-budget=1G", 2, "cannot be combined"),
     ("--metrics-file no/such", 1, "cannot write no/such"),
 ])

@@ -102,19 +102,24 @@ static int create(struct outfile *file, unsigned int mode)
 	return file->fd >= 0 ? 0 : make_temp(file, mode);
 }
 
-static int open_target(struct outfile *file, unsigned int mode)
+static int open_directory(const struct outfile *file)
 {
 	auto_free char *dir = strndup(file->path, file->base - file->path);
+	int fd = dir ? open(*dir ? dir : ".", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int open_target(struct outfile *file, unsigned int mode)
+{
 	int flags = O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC;
 	struct stat st;
 
-	if (!dir)
-		return -ENOMEM;
-	file->dir = open(*dir ? dir : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	file->dir = open_directory(file);
 	if (file->dir < 0)
-		return -errno;
+		return file->dir;
 	if (!*file->base)
-		return *dir ? -EISDIR : -ENOENT;
+		return *file->path ? -EISDIR : -ENOENT;
 	if (fstatat(file->dir, file->base, &st, AT_SYMLINK_NOFOLLOW))
 		return errno == ENOENT ? create(file, mode) : -errno;
 	if (is_strangers_link(file, &st))
@@ -242,12 +247,27 @@ static int move_aside(const struct outfile *file)
 	return 0;
 }
 
+/* Whoever collects a series may take its directory away, and put a new one in its place. */
+static void follow_directory(struct outfile *file)
+{
+	auto_close int old = file->dir;
+
+	file->dir = open_directory(file);
+	if (file->dir >= 0 && !(file->temp[0] ? renameat(old, file->temp, file->dir, file->temp) :
+						make_temp(file, 0)))
+		return;
+	close_fd(&file->dir);
+	file->dir = take_fd(&old);
+}
+
 int outfile_publish(struct outfile *file, bool keep_old)
 {
 	int err;
 
 	if (file->stream || file->dir < 0)
 		return 0;
+	if (file->path[file->stem_len])
+		follow_directory(file);
 	err = file->temp[0] ? 0 : make_temp(file, 0);
 	if (err)
 		return log_errno(file->log, err, "cannot create %s", file->path);

@@ -31,7 +31,7 @@ bool outfile_is_published(const struct outfile *file);
 
 /* Writes at the file position. A closed pipe is -EPIPE, and raises no signal. Logs nothing. */
 int outfile_write(struct outfile *file, const void *data, size_t len);
-/* Adds @suffix, of at most 23 bytes, to the name that the file will get. */
+/* Adds @suffix, of at most 23 bytes, to the path, which is then looked up anew to publish it. */
 void outfile_set_suffix(struct outfile *file, const char *suffix);
 /* Gives the file its name, once. With @keep_old, what had that name gets ".old" added. */
 int outfile_publish(struct outfile *file, bool keep_old);

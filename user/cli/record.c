@@ -90,7 +90,8 @@ static int record(struct printer *printer, const struct record_args *args,
 	const struct bidcollect_opts *opts = &args->opts;
 	auto_ptr(bidcollect_session_close) struct bidcollect_session *session = NULL;
 	int err = bidcollect_session_open(opts, &session);
-	bool cut_short;
+	bool began, cut_short;
+	int stopped;
 
 	if (err)
 		return err == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
@@ -100,17 +101,19 @@ static int record(struct printer *printer, const struct record_args *args,
 	if (metrics_start(&metrics, session))
 		return EXIT_FAILURE;
 	err = bidcollect_session_start(session);
+	began = !err && !workload_run(workload, &printer->log);
+	if (began)
+		run(printer, opts, session, workload, &metrics);
+	stopped = bidcollect_session_stop(session);
+	metrics_write(&metrics, session);
 	if (err)
 		return err == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE;
-	if (workload_run(workload, &printer->log))
+	if (!began)
 		return workload->status;
-	run(printer, opts, session, workload, &metrics);
-	err = bidcollect_session_stop(session);
-	metrics_write(&metrics, session);
 	cut_short = workload_terminate(workload, &printer->log) && !told_to_stop;
 	print_summary(printer, session, opts->output_path ?: "the pipe");
 	/* Neither a reader that has seen enough nor a command that we chose to end is a failure. */
-	if (err && err != -EPIPE)
+	if (stopped && stopped != -EPIPE)
 		return EXIT_FAILURE;
 	return cut_short ? EXIT_SUCCESS : workload->status;
 }

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -19,6 +20,9 @@ int series_init(struct series *series, const char *stem, uint64_t max_files,
 {
 	auto_free char *cwd = *stem == '/' ? NULL : getcwd(NULL, 0);
 
+	/* Or that would show only when the first file is complete. */
+	if (strlen(basename(stem)) + SERIES_SUFFIX_SIZE - 1 > NAME_MAX)
+		return log_errno(log, -ENAMETOOLONG, "cannot add a time to %s", stem);
 	if (*stem != '/' && !cwd)
 		return log_errno(log, -errno, "cannot create %s", stem);
 	if (asprintf(&series->stem, "%s%s%s", cwd ?: "", cwd && cwd[1] ? "/" : "", stem) < 0) {

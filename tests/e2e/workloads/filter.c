@@ -6,6 +6,7 @@
  */
 #include <linux/bpf.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 
 #include "work.h"
