@@ -12,13 +12,17 @@
  * Functions return a negative errno on failure, after logging its cause. Nothing here prints,
  * exits or handles signals. One thread at a time may use a session, and sessions share nothing.
  *
- * Callbacks run within these functions, on the caller's thread, and what they are given is valid
- * until they return. They may call only the functions that take a const session. Paths and names
- * come from the sampled processes, and may hold any bytes.
+ * Callbacks run within these functions, on the caller's thread, and must return. What they are
+ * given is valid until then. Paths and names come from the sampled processes, and may hold any
+ * bytes.
+ *
+ * Functions that change a session give -EBUSY in its callbacks, and -ECHILD in a forked child. An
+ * output whose reader has gone gives -EPIPE. These three are not logged.
  *
  * Structs grow at their end. Each starts with @sz, which whoever allocates it sets to its size.
  * In options, zero means the default, and an option that this release does not know gives -E2BIG.
- * Ignore flags that you do not know in what the library hands out.
+ * Expect flags and enum values that you do not know in what the library hands out. Messages,
+ * reasons and findings are for people, and their words may change.
  */
 #ifndef BIDCOLLECT_H
 #define BIDCOLLECT_H
@@ -71,8 +75,7 @@ struct bidcollect_mapping {
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset; /* of @start in the file; 0 without one, and in the kernel */
-	/* As the process saw it, or "//anon", "[vdso]", "[kernel.kallsyms]", a module's name, ...
-	 */
+	/* As the process saw it, or a name such as "//anon", "[vdso]" or a module's. */
 	const char *path;
 	const uint8_t *id;
 	size_t id_size; /* 0 if there is no id; longer ids are cut to 20 bytes, as in perf.data */
@@ -85,7 +88,8 @@ struct bidcollect_mapping {
 struct bidcollect_frame {
 	size_t sz;
 	uint64_t flags;
-	uint64_t address; /* a return address, except in the first kernel and first user frame */
+	/* A return address, unless first in the kernel or user stack, or where a signal came. */
+	uint64_t address;
 	uint64_t offset; /* in the file; without one, and in the kernel, from the mapping's start */
 	const struct bidcollect_mapping *mapping; /* never NULL, but it may be "[unknown]" */
 };
@@ -212,23 +216,27 @@ int bidcollect_session_start(struct bidcollect_session *session);
 #define BIDCOLLECT_DONE 1
 
 /*
- * Waits for work, at most @timeout_ms unless that is negative, and does it. Returns 0, also when
- * interrupted by a signal, or BIDCOLLECT_DONE once the targets are gone or the output is full.
+ * Waits for work, at most @timeout_ms unless that is negative, and does it. Work comes several
+ * times a second, with or without samples. Returns 0, also when interrupted by a signal, or
+ * BIDCOLLECT_DONE once the targets are gone or the output is full. After that or a failure, stop.
  */
 int bidcollect_session_poll(struct bidcollect_session *session, int timeout_ms);
-/* Readable when bidcollect_session_poll() has work. */
+/* Readable when bidcollect_session_poll() has work. The session closes it. */
 int bidcollect_session_fd(const struct bidcollect_session *session);
-/* Completes the current file of a series, and begins the next. */
+/* Completes the current file of a series. Samples still on their way go into the next. */
 int bidcollect_session_switch_output(struct bidcollect_session *session);
 /*
  * Ends sampling, delivers what is left and completes the output. Waits for binaries that are being
- * cached, 30 s at most. Call it after a failed poll too.
+ * cached, 30 s at most. Returns the session's first failure; if it is not running, that is all.
  */
 int bidcollect_session_stop(struct bidcollect_session *session);
-/* Stops the session if it still runs. Accepts NULL. */
+/*
+ * Stops the session if it still runs. Accepts NULL. In a callback it does nothing. In a forked
+ * child it only closes the descriptors that would keep the programs attached.
+ */
 void bidcollect_session_close(struct bidcollect_session *session);
 
-/* The helper process, which the session reaps itself, or 0 once stopped. */
+/* The helper process, which the session reaps itself, or 0 if there is none, as once stopped. */
 pid_t bidcollect_session_helper(const struct bidcollect_session *session);
 
 /* For the whole session. Once stopped, samples_kept + samples_lost == samples_taken. */
@@ -289,8 +297,8 @@ int bidcollect_session_binaries(const struct bidcollect_session *session, bidcol
 typedef void bidcollect_fact_fn(void *ctx, const char *name, const char *value);
 
 /*
- * Tries what a session with @opts would use, and reports each finding to @fn. Returns 0 if this
- * kernel can record.
+ * Tries what a session with @opts would use, and reports each finding to @fn unless that is NULL.
+ * Returns 0 if this kernel can record.
  */
 int bidcollect_check(const struct bidcollect_opts *opts, bidcollect_fact_fn *fn, void *ctx);
 

@@ -2,8 +2,9 @@
 /*
  * What the BPF programs put into the rings.
  *
- * Records grow by new kinds, new flags and new fields at the end of their fixed part. Skip kinds
- * that you do not know, and find the variable part with bidcollect_record_tail().
+ * Records grow by new kinds, flags and enum values, and at the end of their fixed and their
+ * variable part. The structs that they embed never change. Skip kinds that you do not know, step by
+ * @size, and find the variable part with bidcollect_record_tail().
  *
  * A sample names the mapping of each user frame by a slot number. A slot belongs to one CPU, and
  * holds what that CPU's latest mapping record put there. All records of a CPU go through one ring,
@@ -152,7 +153,7 @@ struct bidcollect_sample_record {
 	__u16 raw_size;
 	__u16 snapshot; /* if not 0, the walk can go on from the latest snapshot with that number */
 	__u16 stack_end; /* enum bidcollect_stack_end */
-	__u32 reserved;
+	__u32 reserved; /* 0 */
 };
 
 /*
@@ -160,7 +161,8 @@ struct bidcollect_sample_record {
  *
  * CODE_LIST empties the list of executable mappings under that number, and mapping records then
  * fill it. SNAPSHOT has the struct bidcollect_unwind_state of the sample's last frame as its tail.
- * STACK records follow it in ascending order, and then the sample.
+ * STACK records follow it in ascending order, and then the sample. That struct, like all of
+ * unwind.h, belongs to the skeleton of the same release.
  */
 struct bidcollect_snapshot_record {
 	struct bidcollect_record head;

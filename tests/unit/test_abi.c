@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /*
  * The layouts and numbers that released programs depend on. A line here is never changed: a struct
- * grows by a field at its end, and only its size moves.
+ * grows by a field at its end, and only its size moves. A struct that others embed cannot grow.
  */
 #include <setjmp.h>
 #include <stdarg.h>
