@@ -38,8 +38,13 @@ const struct logger *libbpf_log_begin(const struct logger *log)
 
 	thread_log = log ?: &silent;
 	pthread_mutex_lock(&lock);
-	if (!open_scopes++)
-		host_print = libbpf_set_print(print);
+	if (!open_scopes++) {
+		libbpf_print_fn_t found = libbpf_set_print(print);
+
+		/* The host may have saved ours during a scope, and put it back since. */
+		if (found != print)
+			host_print = found;
+	}
 	pthread_mutex_unlock(&lock);
 	return outer;
 }
@@ -48,7 +53,12 @@ void libbpf_log_end(const struct logger **outer)
 {
 	thread_log = *outer;
 	pthread_mutex_lock(&lock);
-	if (!--open_scopes)
-		libbpf_set_print(host_print);
+	if (!--open_scopes) {
+		libbpf_print_fn_t found = libbpf_set_print(host_print);
+
+		/* The host has chosen another meanwhile. */
+		if (found != print)
+			libbpf_set_print(found);
+	}
 	pthread_mutex_unlock(&lock);
 }
