@@ -192,10 +192,11 @@ def test_perf_maps_belong_to_their_host(lab):
         mkdir perf.data.maps
         mv perf-*.map perf.data.maps
         elsewhere with.folded
+        elsewhere "matched.folded perf.data perf.data.maps"
     """)
     here, without = (own_counts(folded(lab, f"{name}.folded")) for name in ("here", "without"))
     assert here["made"] and here["shared"] and without["[jit]"] == here["made"] + here["shared"]
-    assert lab.read("with.folded") == lab.read("here.folded")
+    assert lab.read("with.folded") == lab.read("matched.folded") == lab.read("here.folded")
 
 
 @pytest.mark.parametrize("name", RECORDINGS or [None])

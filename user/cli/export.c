@@ -119,6 +119,14 @@ static bool ends_with(const char *text, const char *suffix)
 	return suffix && text_ends_with(text, strlen(text), suffix);
 }
 
+/* A pattern for a series also matches the directories of perf maps that lie among its files. */
+static bool holds_perf_maps(const char *path)
+{
+	struct stat st;
+
+	return ends_with(path, ".maps") && !stat(path, &st) && S_ISDIR(st.st_mode);
+}
+
 static const struct format *find_format(const char *name, const char *output)
 {
 	for (const struct format *format = formats; format < formats + ARRAY_SIZE(formats);
@@ -241,8 +249,10 @@ int cmd_export(struct printer *printer, int argc, char **argv)
 		take_option(&request, option);
 	if (toolbox->status >= 0)
 		return toolbox->status;
-	while (optind < argc)
-		add_input(&request, argv[optind++]);
+	for (int i = optind; i < argc; i++) {
+		if (i == optind || !holds_perf_maps(argv[i]))
+			add_input(&request, argv[i]);
+	}
 	if (!request.inputs.len)
 		add_input(&request, toolbox_default_input());
 	if (request.inputs.err)
