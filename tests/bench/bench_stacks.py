@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """How complete the stacks of stock programs are, from an empty cache, and whether they are perf's.
 
-It runs in PID and mount namespaces of its own.
+It runs in PID, mount and network namespaces of its own.
 """
 
 import os
@@ -19,6 +19,21 @@ SCRIPT = "import json; [json.loads(json.dumps({'n': list(range(300))})) for _ in
 QUERIES = ("create table t as with recursive n(i) as (select 1 union all select i + 1 from n "
            "where i < 1000000) select i, hex(randomblob(8)) s from n; create index x on t(s); "
            "select count(*) from t a join t b on a.s = b.s;")
+# Of Debian's servers, this one has a package that neither brings nor starts a service.
+HTTPD_CONF = """
+LoadModule mpm_event_module /usr/lib/apache2/modules/mod_mpm_event.so
+LoadModule authz_core_module /usr/lib/apache2/modules/mod_authz_core.so
+ServerName localhost
+Listen 127.0.0.1:8080
+User nobody
+Group nogroup
+PidFile httpd.pid
+ErrorLog /dev/null
+DocumentRoot /usr/share/common-licenses
+"""
+SERVE = ("/usr/sbin/apache2 -d . -f httpd.conf -DFOREGROUND & url=http://127.0.0.1:8080/BSD; "
+         "for try in $(seq 100); do ab $url && break; sleep 0.05; done; "
+         "ab -c 8 -n 20000 $url && kill $! && wait")
 TIMED = {
     "python3": [PYTHON, "-c", SCRIPT],
     "gcc, a build of short processes": [
@@ -26,6 +41,8 @@ TIMED = {
                     f"gcc -O2 -D_GNU_SOURCE -DBIDCOLLECT_VERSION='\"\"' -I{TOP}/user -c $f; done"],
     "xz, two threads": ["sh", "-c", "xz -T2 --block-size=1M <input >/dev/null"],
     "sqlite3": ["sqlite3", "database", QUERIES],
+    "apache2, and ab as its client": ["sh", "-c", SERVE],
+    "gofmt": ["sh", "-c", "gofmt -l $(go env GOROOT)/src/net/"],
     "clang, with libLLVM": ["clang", "-O2", "-D_GNU_SOURCE", f"-I{TOP}/user", "-c",
                             *map(str, TOP.glob("user/base/*.c"))],
 }
@@ -82,13 +99,15 @@ def agreement(perf, title, call, command):
 
 def main():
     if os.getpid() != 1:
-        os.execvp("unshare", ["unshare", "-pf", "--mount-proc", "--kill-child", sys.executable,
+        os.execvp("unshare", ["unshare", "-pfn", "--mount-proc", "--kill-child", sys.executable,
                               *sys.argv])
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     perf = find_perf()
     with tempfile.TemporaryDirectory() as home:
         os.chdir(home)
         os.environ.update(HOME=home, DEBUGINFOD_URLS="", PERL_HASH_SEED="1", PYTHONHASHSEED="1")
         shutil.copy(PYTHON, "input")
+        Path("httpd.conf").write_text(HTTPD_CONF)
         print(f"{'at 4000 Hz':32}  samples  lost  complete  bytes/sample")
         met = [completeness(title, command) for title, command in TIMED.items()]
         print(f"{'against dwarf,65528':32}     ours   perf's    equal  further   frames")
