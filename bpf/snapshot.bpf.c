@@ -7,6 +7,9 @@
 #define MAX_SURVEYED 16384
 #define FIRST_SNAPSHOTS 8 /* of a process, on one CPU */
 #define MAX_STACK_PARTS (256 * 1024 / BIDCOLLECT_STACK_PART_SIZE)
+/* Sent when all would not fit. A coroutine's stack is small, but lies in a heap with no end near.
+ */
+#define FEW_STACK_PARTS (16 * 1024 / BIDCOLLECT_STACK_PART_SIZE)
 
 /*
  * Surveys of large address spaces get an eighth of a CPU's time, and may overdraw it by this much.
@@ -185,6 +188,8 @@ __noinline u32 send_snapshot(struct user_stack *stack, struct process_ranges *kn
 	copy.start = (sp - BIDCOLLECT_UNWIND_RED_ZONE) & -(u64)BIDCOLLECT_STACK_PART_SIZE;
 	copy.snapshot = known->number;
 	parts = count_parts(ws, sp, copy.start);
+	if (!ring_has_room(known, parts))
+		parts = at_most(parts, FEW_STACK_PARTS);
 	if (!ring_has_room(known, parts) || !update_code_list(known, ws) ||
 	    !ring_has_room(known, parts) || !send_state(stack, known->number))
 		return 0;
