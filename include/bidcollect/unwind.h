@@ -119,6 +119,10 @@ enum bidcollect_unwind_kind {
 	BIDCOLLECT_RULE_PLT,
 	/* Just after clone(): the root in the child, and BIDCOLLECT_RULE_PLAIN in the parent. */
 	BIDCOLLECT_RULE_CLONE,
+	/* As BIDCOLLECT_RULE_PLAIN, but the caller was interrupted and made to call this. */
+	BIDCOLLECT_RULE_INJECTED,
+	/* The frame pointer is known to point to a frame record, perhaps on another stack. */
+	BIDCOLLECT_RULE_RECORD,
 	/* All registers of the interrupted code lie at base. */
 	BIDCOLLECT_RULE_SIGNAL,
 	BIDCOLLECT_RULE_ROOT,
@@ -234,11 +238,12 @@ BIDCOLLECT_UNWIND_INLINE bool bidcollect__register(const struct bidcollect_unwin
 }
 
 BIDCOLLECT_UNWIND_INLINE bool bidcollect__frame_pointer(const struct bidcollect_unwind_state *state,
-							__u64 *fp)
+							bool anywhere, __u64 *fp)
 {
 	*fp = state->regs[BIDCOLLECT_UNWIND_FP];
 	return (state->known >> BIDCOLLECT_UNWIND_FP & 1) && !(*fp & 7) &&
-	       *fp - state->regs[BIDCOLLECT_UNWIND_SP] < BIDCOLLECT_UNWIND_MAX_FRAME;
+	       (anywhere ? *fp :
+			   *fp - state->regs[BIDCOLLECT_UNWIND_SP] < BIDCOLLECT_UNWIND_MAX_FRAME);
 }
 
 /* Both ABIs end a stack with a null frame pointer. A null return address alone may be a misread. */
@@ -257,12 +262,13 @@ BIDCOLLECT_UNWIND_INLINE enum bidcollect_unwind_result bidcollect__return_to(
 }
 
 BIDCOLLECT_UNWIND_INLINE enum bidcollect_unwind_result bidcollect__step_by_record(
-	struct bidcollect_unwind_state *state, const struct bidcollect_unwind_memory *memory)
+	struct bidcollect_unwind_state *state, bool anywhere,
+	const struct bidcollect_unwind_memory *memory)
 {
 	__u64 fp, record[2];
 
 	/* Code without frame pointers may hold 0 there by chance, so only a chain can end in it. */
-	if (!bidcollect__frame_pointer(state, &fp))
+	if (!bidcollect__frame_pointer(state, anywhere, &fp))
 		return !fp && (state->flags & BIDCOLLECT_UNWIND_CHAINED) ?
 			       BIDCOLLECT_UNWIND_ROOT :
 			       BIDCOLLECT_UNWIND_NO_INFO;
@@ -291,7 +297,7 @@ BIDCOLLECT_UNWIND_INLINE bool bidcollect__cfa_by_record(const struct bidcollect_
 	    rule->cfa_base != BIDCOLLECT_UNWIND_SP || rule->place[BIDCOLLECT_COLUMN_FP] != saved ||
 	    rule->place[BIDCOLLECT_COLUMN_RA] != saved ||
 	    rule->offset[BIDCOLLECT_COLUMN_RA] != rule->offset[BIDCOLLECT_COLUMN_FP] + 8LL ||
-	    !bidcollect__frame_pointer(state, cfa))
+	    !bidcollect__frame_pointer(state, false, cfa))
 		return false;
 	*cfa -= rule->offset[BIDCOLLECT_COLUMN_FP];
 	return true;
@@ -363,7 +369,7 @@ BIDCOLLECT_UNWIND_INLINE enum bidcollect_unwind_result bidcollect__leave_frame(
 	state->regs[BIDCOLLECT_UNWIND_FP] = fp;
 	state->regs[BIDCOLLECT_UNWIND_SP] = cfa;
 	state->known = known;
-	state->flags = 0;
+	state->flags = rule->kind == BIDCOLLECT_RULE_INJECTED ? BIDCOLLECT_UNWIND_EXACT : 0;
 	return bidcollect__return_to(state, ra, memory);
 }
 
@@ -381,8 +387,9 @@ BIDCOLLECT_UNWIND_INLINE enum bidcollect_unwind_result bidcollect_unwind_step(
 	enum bidcollect_unwind_result result;
 	__u64 cfa;
 
-	if (rule->kind == BIDCOLLECT_RULE_NONE)
-		return bidcollect__step_by_record(state, memory);
+	if (rule->kind == BIDCOLLECT_RULE_NONE || rule->kind == BIDCOLLECT_RULE_RECORD)
+		return bidcollect__step_by_record(state, rule->kind == BIDCOLLECT_RULE_RECORD,
+						  memory);
 	if (rule->kind == BIDCOLLECT_RULE_ROOT)
 		return BIDCOLLECT_UNWIND_ROOT;
 	if (rule->kind >= BIDCOLLECT_RULE_UNSUPPORTED)

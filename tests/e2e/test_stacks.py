@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Complete user stacks without frame pointers, against libgcc's unwinder in the workload itself."""
 
+import os
 import re
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 
-from harness.lab import Lab
+from harness.lab import WORKLOADS, Lab
 
 OPTIMIZED = ["-O2", "-fomit-frame-pointer", "-fno-builtin", "-rdynamic", "-static-libgcc"]
 CASES = ["plain", "deep", "callback", "dynamic", "realigned", "large", "handler", "thread", "lazy"]
@@ -131,6 +133,67 @@ def test_timer_samples_unwind_from_any_instruction(lab):
         assert stack[-1] == "_start", stack
         assert "little_calls" not in stack or stack[-7:-3] == path
     assert any(frame.mapping.path == "[vdso]" for s in recording.samples for frame in s.user_frames)
+
+
+def test_stack_is_whole_during_the_return_from_a_signal(lab):
+    build(lab)
+    recording = lab.record("record -g -e syscalls:sys_enter_rt_sigreturn ./stacks 1 handler >out")
+    (name, callers), = expected(lab, "out")
+    sample, = recording.samples
+    # Left out: three calls of descend(), the handler and the trampoline.
+    assert [frame.address for frame in sample.user_frames[1:]] == callers[5:]
+
+
+@pytest.fixture(scope="module")
+def go_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("go")
+
+
+def build_go(lab, cache, *flags):
+    environment = dict(PATH=os.environ["PATH"], HOME=cache, GOARCH=lab.machine.arch, CC="gcc",
+                       CGO_ENABLED=str(int("-ldflags=-linkmode=external" in flags)))
+    subprocess.run(["go", "build", *flags, "-o", lab.file("stacks"), WORKLOADS / "stacks.go"],
+                   env=environment, check=True)
+
+
+@pytest.mark.local_only
+@pytest.mark.parametrize("flags", ["-ldflags=-s", "-buildmode=pie -ldflags=-linkmode=external"])
+def test_go_frames_equal_those_of_its_runtime(lab, go_cache, flags):
+    build_go(lab, go_cache, *flags.split())
+    recording = lab.record(f"sleep 0.1; record {PROBE} ./stacks 0 >printed")
+    for sample, (name, callers) in zip(recording.samples, expected(lab, "printed"), strict=True):
+        assert [frame.address for frame in sample.user_frames[-len(callers):]] == callers
+    assert completeness(recording) == "100.0% complete"
+
+
+def test_go_is_unwound_from_any_instruction(lab, go_cache):
+    if lab.machine.name.endswith("-amd64"):
+        pytest.skip("depends on the architecture alone")
+    build_go(lab, go_cache)
+    recording = lab.record("sleep 0.1; record -g ./stacks $((6 * WORK))")
+    stacks = [[frame.symbol.removesuffix(".abi0") for frame in sample.user_frames]
+              for sample in recording.samples]
+    ended = [stack for stack in stacks if stack[-1:] == ["runtime.goexit"]]
+    path = ["main.frameless", "main.framed", "main.churn", "main.main.func1", "runtime.goexit"]
+    assert {tuple(stack) for stack in ended if stack[0] == path[0]} == {tuple(path)}
+    # The vdso is called on the thread's own stack.
+    assert any("runtime.nanotime1" in stack[1:] and "main.churn" in stack for stack in ended)
+    for stack in stacks:
+        assert not {"runtime.mcall", "runtime.morestack", "runtime.mstart"} & set(stack[:-1])
+
+
+@pytest.mark.local_only
+def test_stacks_in_a_heap_share_the_ring(lab, go_cache):
+    build_go(lab, go_cache)
+    recording = lab.record(f"""
+        start -a {PROBE} -m 128
+        kill -STOP $RECORDER
+        taskset -c 0 ./stacks 0 >printed
+        kill -CONT $RECORDER
+        stop
+    """)
+    assert [sample.symbols[-1].removesuffix(".abi0") for sample in recording.of("stacks")] == [
+        "runtime.goexit"] * 2
 
 
 def test_frame_pointers_alone_stop_early(lab):

@@ -67,6 +67,7 @@ static void trace(struct unwind_source *source, struct buf *table)
 	unwind_trace_entry_point(&gaps, source->elf.size / 4);
 	unwind_trace_plt(&gaps, source->elf.size / 2, source->elf.size);
 	unwind_gaps_fill(&gaps);
+	unwind_extend_sigreturns(&rows);
 	if (!unwind_rows_export(&rows, table))
 		use(table);
 }
@@ -81,6 +82,7 @@ static void as_parts(const uint8_t *data, size_t size, uint16_t machine)
 		.eh_frame = bytes,
 		.eh_frame_max_fdes = UINT64_MAX,
 		.debug_frame = bytes,
+		.go_table = bytes,
 	};
 	auto_buf struct buf table = {};
 

@@ -92,6 +92,31 @@ static void a_record_that_points_to_itself_is_used_once(void **state)
 	assert_int_equal(step(&task, no_rule), BIDCOLLECT_UNWIND_NO_INFO);
 }
 
+static void only_a_promised_record_may_lie_on_another_stack(void **state)
+{
+	const struct bidcollect_unwind_rule promise = { .kind = BIDCOLLECT_RULE_RECORD };
+	struct task task = task_with(STACK);
+
+	task.state.regs[SP] = 1ULL << 40;
+	task.stack[1] = 0x600;
+	assert_int_equal(step(&task, no_rule), BIDCOLLECT_UNWIND_NO_INFO);
+	assert_int_equal(step(&task, promise), BIDCOLLECT_UNWIND_STEPPED);
+	assert_int_equal(task.state.regs[IP], 0x600);
+	task = task_with(0);
+	assert_int_equal(step(&task, promise), BIDCOLLECT_UNWIND_NO_INFO);
+}
+
+static void an_injected_call_returns_to_an_exact_address(void **state)
+{
+	struct bidcollect_unwind_rule rule = framed;
+	struct task task = task_with(1);
+
+	rule.kind = BIDCOLLECT_RULE_INJECTED;
+	task.stack[1] = 0x600;
+	assert_int_equal(step(&task, rule), BIDCOLLECT_UNWIND_STEPPED);
+	assert_int_equal(bidcollect_unwind_site(&task.state), 0x600);
+}
+
 static void rules_take_over_after_a_frame_record(void **state)
 {
 	/* Only on arm64 may a frame go on above its record. */
@@ -269,6 +294,8 @@ int main(void)
 		cmocka_unit_test(a_chain_of_frame_records_ends_in_the_root),
 		cmocka_unit_test(a_stray_frame_pointer_is_neither_frame_nor_root),
 		cmocka_unit_test(a_record_that_points_to_itself_is_used_once),
+		cmocka_unit_test(only_a_promised_record_may_lie_on_another_stack),
+		cmocka_unit_test(an_injected_call_returns_to_an_exact_address),
 		cmocka_unit_test(rules_take_over_after_a_frame_record),
 		cmocka_unit_test(scratch_registers_are_known_in_the_innermost_frame_only),
 		cmocka_unit_test(a_new_thread_does_not_inherit_its_creators_stack),

@@ -25,6 +25,9 @@ enum {
 #define NO_COLUMN UINT64_MAX
 #define PLT_ENTRY_SIZE 16
 #define ARM64_PLT_PUSH 16
+/* Where the registers lie, above the stack pointer of a signal's return trampoline. */
+#define X86_SIGNAL_REGS 40
+#define ARM64_SIGNAL_REGS 312
 
 /* Moves past these bytes if they come next. */
 #define accept(cursor, ...) \
@@ -131,14 +134,25 @@ struct cfi_place cfi_place_expression(const struct cfi_abi *abi, struct cfi_curs
 	return place;
 }
 
+struct bidcollect_unwind_rule cfi_signal_rule(uint16_t machine)
+{
+	bool x86 = machine == EM_X86_64;
+
+	return (struct bidcollect_unwind_rule){
+		.kind = BIDCOLLECT_RULE_SIGNAL,
+		.cfa_base = x86 ? BIDCOLLECT_X86_SP : BIDCOLLECT_ARM64_SP,
+		.cfa_offset = x86 ? X86_SIGNAL_REGS : ARM64_SIGNAL_REGS,
+	};
+}
+
 static bool is_x86_sigreturn(const struct cfi_abi *abi, const struct cfi_cfa *cfa,
 			     const struct cfi_place *ra)
 {
 	return abi->machine == EM_X86_64 && cfa->kind == BIDCOLLECT_RULE_DEREF && !cfa->addend &&
 	       cfa->base == BIDCOLLECT_X86_SP &&
-	       cfa->offset == CFI_X86_SIGNAL_REGS + 8 * BIDCOLLECT_X86_SP && ra->how == CFI_AT &&
+	       cfa->offset == X86_SIGNAL_REGS + 8 * BIDCOLLECT_X86_SP && ra->how == CFI_AT &&
 	       ra->base == BIDCOLLECT_X86_SP &&
-	       ra->offset == CFI_X86_SIGNAL_REGS + 8 * BIDCOLLECT_X86_IP;
+	       ra->offset == X86_SIGNAL_REGS + 8 * BIDCOLLECT_X86_IP;
 }
 
 /* Makes @place independent of the CFA, which is about to mean something else. */
@@ -246,9 +260,7 @@ struct bidcollect_unwind_rule cfi_frame_rule(const struct cfi_abi *abi,
 	if (ra->how == CFI_UNDEFINED)
 		return (struct bidcollect_unwind_rule){ .kind = BIDCOLLECT_RULE_ROOT };
 	if (abi->signal_frame && is_x86_sigreturn(abi, cfa, ra))
-		return (struct bidcollect_unwind_rule){ .kind = BIDCOLLECT_RULE_SIGNAL,
-							.cfa_base = BIDCOLLECT_X86_SP,
-							.cfa_offset = CFI_X86_SIGNAL_REGS };
+		return cfi_signal_rule(abi->machine);
 	if (abi->signal_frame || (ra->how == CFI_UNCHANGED && abi->machine == EM_X86_64))
 		return unsupported;
 	if (frame->places[CFI_COLUMN_SP].how == CFI_UNCHANGED) {

@@ -11,9 +11,6 @@
 /* Tracked beside the columns of a rule. */
 #define CFI_COLUMN_SP BIDCOLLECT_NR_COLUMNS
 #define CFI_NR_COLUMNS (CFI_COLUMN_SP + 1)
-/* Where the registers lie, above the stack pointer of a signal's return trampoline. */
-#define CFI_X86_SIGNAL_REGS 40
-#define CFI_ARM64_SIGNAL_REGS 312
 
 enum cfi_how {
 	CFI_UNCHANGED,
@@ -61,6 +58,8 @@ struct cfi_cfa cfi_cfa_expression(const struct cfi_abi *abi, struct cfi_cursor e
 /* @how is CFI_AT for an expression that gives an address, and CFI_IS for one that gives a value. */
 struct cfi_place cfi_place_expression(const struct cfi_abi *abi, struct cfi_cursor expression,
 				      enum cfi_how how);
+/* The rule for a signal's return trampoline. */
+struct bidcollect_unwind_rule cfi_signal_rule(uint16_t machine);
 /* Whether @frame says only now what has held since the function's first instruction. */
 bool cfi_frame_is_late(const struct cfi_abi *abi, const struct cfi_frame *frame);
 struct bidcollect_unwind_rule cfi_frame_rule(const struct cfi_abi *abi,

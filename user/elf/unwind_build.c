@@ -6,6 +6,7 @@
 
 #include "elf/cfi.h"
 #include "elf/unwind_gaps.h"
+#include "elf/unwind_go.h"
 
 #define MAX_DYNAMIC_TAGS 1024
 #define MAX_ENTRIES (1 << 14)
@@ -160,6 +161,7 @@ int unwind_build_from_cfi(const struct unwind_source *source, struct buf *table)
 	auto_unwind_rows struct unwind_rows rows;
 
 	unwind_rows_init(&rows, source->elf.machine);
+	unwind_add_go(&rows, source);
 	cfi_add_debug_frame(&rows, source);
 	cfi_add_eh_frame(&rows, source);
 	return unwind_rows_export(&rows, table);
@@ -176,6 +178,7 @@ int unwind_build_complete(struct unwind_source *source, const void *cfi_table, s
 	unwind_rows_import(&rows, cfi_table);
 	claim_code(&gaps);
 	unwind_gaps_fill(&gaps);
+	unwind_extend_sigreturns(&rows);
 	if (source->elf.err || gaps.claims.err)
 		return source->elf.err ?: gaps.claims.err;
 	if (!rows.err && buf_count(&rows.rows, uint64_t) == 1)

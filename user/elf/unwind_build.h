@@ -7,7 +7,7 @@
 
 #include "elf/unwind_source.h"
 
-/* From .eh_frame and, where that is silent, .debug_frame. Replaces the content of @table. */
+/* From .eh_frame and, where that is silent, .debug_frame or Go's table. Replaces @table. */
 int unwind_build_from_cfi(const struct unwind_source *source, struct buf *table);
 /*
  * Makes @table from the valid @cfi_table and the rules that the code itself gives away. Fails with

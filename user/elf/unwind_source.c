@@ -12,11 +12,14 @@
 #define MAX_HEADERS 4096
 #define COMPRESS_ZSTD 2
 #define GNU_COMPRESS_MAGIC "ZLIB"
+/* Where Go's description of a module has the address of its code. */
+#define GO_MODULE_TEXT 176
 
 struct locations {
 	struct elf_part eh_frame_hdr;
 	struct elf_part eh_frame;
 	struct unwind_section debug_frame;
+	struct elf_part go_table, go_module, relro;
 	bool is_go;
 };
 
@@ -89,7 +92,13 @@ static void survey_sections(struct unwind_source *source, struct locations *foun
 			 !strcmp(section.name, ".zdebug_frame"))
 			found->debug_frame = section;
 		else if (!strcmp(section.name, ".gopclntab") ||
-			 !strcmp(section.name, ".note.go.buildid") ||
+			 !strcmp(section.name, ".data.rel.ro.gopclntab"))
+			found->go_table = section.part;
+		else if (!strcmp(section.name, ".go.module"))
+			found->go_module = section.part;
+		else if (!strcmp(section.name, ".data.rel.ro"))
+			found->relro = section.part;
+		else if (!strcmp(section.name, ".note.go.buildid") ||
 			 !strcmp(section.name, ".go.buildinfo"))
 			found->is_go = true;
 	}
@@ -183,6 +192,15 @@ static int load_debug_frame(struct unwind_source *source, const struct unwind_se
 	return unpack(header.ch_type, &cursor, header.ch_size, &source->debug_frame);
 }
 
+static int load_go(struct unwind_source *source, const struct locations *found)
+{
+	if (found->go_module.size >= GO_MODULE_TEXT + sizeof(source->go_text))
+		elf_read(&source->elf, found->go_module.offset + GO_MODULE_TEXT, &source->go_text,
+			 sizeof(source->go_text));
+	return load(&source->elf, found->go_table.size ? &found->go_table : &found->relro,
+		    &source->go_table);
+}
+
 int unwind_source_open(struct unwind_source *source, int fd)
 {
 	struct elf_reader *elf = &source->elf;
@@ -202,8 +220,10 @@ int unwind_source_open(struct unwind_source *source, int fd)
 		follow_eh_frame_hdr(source, &found);
 	source->eh_frame_address = found.eh_frame.address;
 	err = load(elf, &found.eh_frame, &source->eh_frame);
-	/* Go's is silent on frame pointers and switches of stack, which its frame records show. */
-	if (!err && !found.is_go)
+	/* Go's .debug_frame is silent on frame pointers and switches of stack. */
+	if (!err && (found.is_go || found.go_table.size))
+		err = load_go(source, &found);
+	else if (!err)
 		err = load_debug_frame(source, &found.debug_frame);
 	return err ?: elf->err;
 }
@@ -212,15 +232,17 @@ void unwind_source_release(struct unwind_source *source)
 {
 	buf_release(&source->eh_frame);
 	buf_release(&source->debug_frame);
+	buf_release(&source->go_table);
 }
 
 void unwind_source_digest(const struct unwind_source *source, struct siphash_key *digest)
 {
 	const uint64_t facts[] = { source->elf.machine, source->eh_frame_address,
-				   source->eh_frame_max_fdes };
+				   source->eh_frame_max_fdes, source->go_text };
 
 	siphash_absorb(digest, facts, sizeof(facts));
 	siphash_absorb(digest, source->segments, source->nr_segments * sizeof(*source->segments));
 	siphash_absorb(digest, source->eh_frame.data, source->eh_frame.len);
 	siphash_absorb(digest, source->debug_frame.data, source->debug_frame.len);
+	siphash_absorb(digest, source->go_table.data, source->go_table.len);
 }

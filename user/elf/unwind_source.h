@@ -29,6 +29,9 @@ struct unwind_source {
 	/* Without section headers the end of @eh_frame is unknown, but this number may be. */
 	uint64_t eh_frame_max_fdes;
 	struct buf debug_frame;
+	/* The section that holds Go's table of functions, and where its code starts, or 0. */
+	struct buf go_table;
+	uint64_t go_text;
 };
 
 /*

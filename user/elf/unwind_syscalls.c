@@ -97,12 +97,7 @@ static uint64_t with_lead_in(struct unwind_gaps *gaps, uint64_t start)
 
 static void claim_sigreturn(struct unwind_gaps *gaps, uint64_t start, uint64_t end)
 {
-	bool x86 = gaps->source->elf.machine == EM_X86_64;
-	const struct bidcollect_unwind_rule rule = {
-		.kind = BIDCOLLECT_RULE_SIGNAL,
-		.cfa_base = x86 ? BIDCOLLECT_X86_SP : BIDCOLLECT_ARM64_SP,
-		.cfa_offset = x86 ? CFI_X86_SIGNAL_REGS : CFI_ARM64_SIGNAL_REGS,
-	};
+	const struct bidcollect_unwind_rule rule = cfi_signal_rule(gaps->source->elf.machine);
 
 	if (unwind_gaps_step(gaps))
 		unwind_gaps_claim(gaps, with_lead_in(gaps, start), end, &rule);
@@ -158,4 +153,23 @@ void unwind_find_sigreturns(struct unwind_gaps *gaps)
 		if (gaps->source->segments[i].flags & PF_X)
 			scan_segment(gaps, &gaps->source->segments[i], &scanned);
 	}
+}
+
+/* The system call is a trampoline's last instruction, so a thread that is in it is past the end. */
+void unwind_extend_sigreturns(struct unwind_rows *rows)
+{
+	const struct bidcollect_unwind_rule rule = cfi_signal_rule(rows->machine);
+	const uint32_t signal = unwind_rows_rule(rows, &rule);
+	const uint64_t *row = buf_items(&rows->rows, uint64_t);
+
+	for (size_t i = 1; i < buf_count(&rows->rows, uint64_t) && !rows->err; i++) {
+		uint32_t end = bidcollect_unwind_row_offset(row[i]);
+
+		if (bidcollect_unwind_row_rule(row[i - 1]) != signal ||
+		    bidcollect_unwind_row_rule(row[i]) != UNWIND_NO_RULE || end == UINT32_MAX)
+			continue;
+		unwind_rows_run(rows, end, end + 1);
+		unwind_rows_mark(rows, end, signal);
+	}
+	unwind_rows_end_layer(rows);
 }
