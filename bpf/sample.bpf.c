@@ -163,7 +163,7 @@ __noinline int finish_sample(struct lane *lane)
 		return 0;
 	record = &lane->message.record;
 	record->ip = regs_ip(&lane->regs);
-	record->head.flags = regs_in_user(&lane->regs) ? BIDCOLLECT_SAMPLE_USER : 0;
+	record->head.flags = regs_in_user(&lane->regs) ? BIDCOLLECT_TAKEN_IN_USER : 0;
 	if (settings.sample_cgroup) {
 		record->cgroup = bpf_get_current_cgroup_id();
 		/* The loader looks up its path, which it can only while the cgroup exists. */

@@ -108,7 +108,7 @@ struct bidcollect_sample {
 	pid_t tid;
 	uint64_t start_time; /* of the process: tells apart the users of one pid */
 	const char *comm; /* the thread's name */
-	uint64_t cgroup_id; /* with BIDCOLLECT_SAMPLE_CGROUPS; otherwise 0, and @cgroup is NULL */
+	uint64_t cgroup_id; /* with BIDCOLLECT_ALL_CGROUPS; otherwise 0, and @cgroup is NULL */
 	const char *cgroup;
 	const struct bidcollect_frame *const *frames; /* at least one; the innermost first */
 	size_t nr_frames;
@@ -141,7 +141,7 @@ typedef void bidcollect_file_fn(void *ctx, const struct bidcollect_file *file);
 #define BIDCOLLECT_FROM_EXEC (1ULL << 6) /* sample the one process in @pids from its next exec */
 #define BIDCOLLECT_BY_UID (1ULL << 7) /* only tasks with @uid as their real or effective one */
 #define BIDCOLLECT_ALL_MAPPINGS (1ULL << 8) /* also those that no frame passes through */
-#define BIDCOLLECT_SAMPLE_CGROUPS (1ULL << 9)
+#define BIDCOLLECT_ALL_CGROUPS (1ULL << 9) /* note the cgroup of each sample */
 #define BIDCOLLECT_NO_BPF_NAMES (1ULL << 10)
 #define BIDCOLLECT_NO_ID_TABLE (1ULL << 11) /* ids only in MMAP2 records */
 #define BIDCOLLECT_TO_FD (1ULL << 12) /* write perf's pipe format to @output_fd */

@@ -132,7 +132,7 @@ enum bidcollect_stack_end {
 	BIDCOLLECT_STACK_NO_TABLE = 10, /* none is to be had */
 };
 
-#define BIDCOLLECT_SAMPLE_USER 1 /* taken in user mode: @ip is also the first user frame */
+#define BIDCOLLECT_TAKEN_IN_USER 1 /* @ip is also the first user frame */
 
 /*
  * The tail is:

@@ -104,7 +104,7 @@ static struct perf_event_attr make_attr(const struct parser *parser)
 		attr.exclude_callchain_user = !(flags & BIDCOLLECT_USER_CALLCHAINS);
 		attr.sample_max_stack = parser->opts->max_stack;
 	}
-	if (flags & BIDCOLLECT_SAMPLE_CGROUPS)
+	if (flags & BIDCOLLECT_ALL_CGROUPS)
 		attr.sample_type |= PERF_SAMPLE_CGROUP;
 	set_rate(parser, &attr);
 	return attr;
@@ -286,7 +286,7 @@ int events_parse(struct events *events, const struct bidcollect_opts *opts,
 	events_at(events, 0)->attr.mmap = events_at(events, 0)->attr.mmap2 = 1;
 	events_at(events, 0)->attr.comm = events_at(events, 0)->attr.comm_exec = 1;
 	events_at(events, 0)->attr.task = events_at(events, 0)->attr.build_id = 1;
-	events_at(events, 0)->attr.cgroup = !!(opts->flags & BIDCOLLECT_SAMPLE_CGROUPS);
+	events_at(events, 0)->attr.cgroup = !!(opts->flags & BIDCOLLECT_ALL_CGROUPS);
 	return 0;
 }
 

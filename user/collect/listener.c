@@ -90,7 +90,7 @@ static void gather_frames(struct frame_space *space, const struct sample *sample
 			  const struct kernel_view *kernel)
 {
 	const struct bidcollect_sample_record *record = sample->record;
-	bool in_user = record->head.flags & BIDCOLLECT_SAMPLE_USER;
+	bool in_user = record->head.flags & BIDCOLLECT_TAKEN_IN_USER;
 	uint64_t ip = record->ip;
 
 	space->count = 0;

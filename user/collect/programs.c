@@ -79,7 +79,7 @@ static struct bidcollect_settings make_settings(const struct programs_plan *plan
 		.follow = targets_nr_tasks(targets) > 0,
 		.follow_threads = targets->are_threads,
 		.count_changes = plan->hooks.counting != BIDCOLLECT_HOOKS_COUNTER,
-		.sample_cgroup = !!(opts->flags & BIDCOLLECT_SAMPLE_CGROUPS),
+		.sample_cgroup = !!(opts->flags & BIDCOLLECT_ALL_CGROUPS),
 		.unwind = opts_unwind(opts),
 		.filters = plan->events->filters.tests.len > 0,
 		.copies = events_copy_user_memory(plan->events),

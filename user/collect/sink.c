@@ -34,7 +34,7 @@ int sink_open(struct sink *sink, const struct bidcollect_opts *opts, const struc
 	sink->lost = calloc(events_count(events), sizeof(*sink->lost));
 	if (!sink->lost || view_start(&sink->view) || listener_init(&sink->listener, opts))
 		return log_errno(log, -ENOMEM, "cannot open the output");
-	if (opts->flags & BIDCOLLECT_SAMPLE_CGROUPS)
+	if (opts->flags & BIDCOLLECT_ALL_CGROUPS)
 		err = cgroup_names_open(&sink->cgroups, log);
 	return err ?: output_open(&sink->output, opts, events, log);
 }
@@ -104,7 +104,7 @@ static int announce_frames(struct sink *sink, const struct sample *sample)
 	}
 	if (err)
 		return err;
-	if (record->head.flags & BIDCOLLECT_SAMPLE_USER)
+	if (record->head.flags & BIDCOLLECT_TAKEN_IN_USER)
 		return sample->nr_user ? 0 : cover_address(sink, process, record);
 	return kernel_view_frames(&sink->kernel, &(uint64_t){ record->ip }, 1) ?:
 		       kernel_view_frames(&sink->kernel, sample->kernel_frames, record->nr_kernel);
@@ -140,7 +140,7 @@ int sink_sample(struct sink *sink, const struct sample *sample)
 {
 	const struct bidcollect_sample_record *record = sample->record;
 	const struct event *event = events_at(sink->events, record->event);
-	bool in_user = record->head.flags & BIDCOLLECT_SAMPLE_USER;
+	bool in_user = record->head.flags & BIDCOLLECT_TAKEN_IN_USER;
 	struct perfdata_origin origin =
 		output_origin(&sink->output, record->task.pid, record->task.tid,
 			      in_user ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_KERNEL);
