@@ -231,8 +231,9 @@ int bidcollect_session_switch_output(struct bidcollect_session *session);
  */
 int bidcollect_session_stop(struct bidcollect_session *session);
 /*
- * Stops the session if it still runs. Accepts NULL. In a callback it does nothing. In a forked
- * child it only closes the descriptors that would keep the programs attached.
+ * Stops the session if it still runs, and waits until its tracepoints are detached. Accepts NULL.
+ * In a callback it does nothing. In a forked child it only closes the descriptors that would keep
+ * the programs attached.
  */
 void bidcollect_session_close(struct bidcollect_session *session);
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <linux/netlink.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -16,13 +17,13 @@
 
 #define MAX_THREAD_SCANS 3
 #define MAX_CLOSERS 32
-#define MANY_TRACEPOINTS 100 /* enough for detaching to take seconds */
+#define SILENT_WAIT_SEC 2
 #define ANY (-1)
 #define CPU_ONLINE_MESSAGE "online@/devices/system/cpu/cpu"
 
-/* A link keeps its perf event open, so that one descriptor stands for both. */
 struct link {
-	int fd;
+	int fd; /* also keeps the perf event open */
+	int event_fd; /* of a tracepoint, so that it can outlast the link; otherwise -1 */
 	int cpu; /* of a counter on one CPU, or ANY */
 };
 
@@ -33,6 +34,8 @@ struct attachments {
 	struct buf links; /* of struct link */
 	size_t nr_tracepoints;
 	int uevent_fd;
+	pthread_t closer; /* owns @links */
+	pid_t closer_pid; /* the process that has that thread, or 0 */
 };
 
 /* The sample is BPF's to make. The kernel need only work out its period. */
@@ -73,6 +76,7 @@ static int attach(struct attachments *attachments, size_t index, pid_t tid, int 
 	bool is_counter = event->settings.source == BIDCOLLECT_SOURCE_COUNTER;
 	struct perf_event_attr attr = kernel_attr(event);
 	auto_close int event_fd = -1, link_fd = -1;
+	struct link *link;
 
 	attr.inherit = tid != ANY;
 	attr.enable_on_exec = tid != ANY && attachments->targets->from_exec;
@@ -88,11 +92,12 @@ static int attach(struct attachments *attachments, size_t index, pid_t tid, int 
 		return link_fd;
 	if (is_counter && !attr.enable_on_exec && ioctl(event_fd, PERF_EVENT_IOC_ENABLE, 0))
 		return -errno;
-	buf_add(&attachments->links, &(struct link){ link_fd, is_counter ? cpu : ANY },
-		sizeof(struct link));
-	if (attachments->links.err)
-		return attachments->links.err;
-	take_fd(&link_fd);
+	link = buf_extend(&attachments->links, sizeof(*link));
+	if (!link)
+		return -ENOMEM;
+	link->fd = take_fd(&link_fd);
+	link->event_fd = is_counter ? -1 : take_fd(&event_fd);
+	link->cpu = is_counter ? cpu : ANY;
 	attachments->nr_tracepoints += !is_counter;
 	return 0;
 }
@@ -138,7 +143,7 @@ static int attach_all(struct attachments *attachments, bool counters, pid_t tid,
 	return 0;
 }
 
-/* Of those on @cpu, or all with ANY. */
+/* Of the counters on @cpu, or with ANY of all, while there are only counters. */
 static void close_links(struct attachments *attachments, int cpu)
 {
 	struct link *links = buf_items(&attachments->links, struct link);
@@ -219,31 +224,55 @@ static int attach_cpus(struct attachments *attachments)
 struct closing {
 	const struct buf *links;
 	atomic_size_t next;
+	sem_t closed;
 };
+
+/* In that order, so that a child that is forked meanwhile can close what it finds. */
+static void forget_and_close(int *fd)
+{
+	int taken = take_fd(fd);
+
+	close_fd(&taken);
+}
 
 static void *close_remaining(void *arg)
 {
 	struct closing *closing = arg;
-	size_t i;
+	size_t count = buf_count(closing->links, struct link), i;
 
-	while ((i = atomic_fetch_add(&closing->next, 1)) < buf_count(closing->links, struct link))
-		close(buf_items(closing->links, struct link)[i].fd);
+	while ((i = atomic_fetch_add(&closing->next, 1)) < count) {
+		forget_and_close(&buf_items(closing->links, struct link)[i].fd);
+		sem_post(&closing->closed);
+	}
 	return NULL;
 }
 
-/* Detaching from a tracepoint waits out grace periods, some of which threads can share. */
-static void close_in_parallel(const struct attachments *attachments)
+/*
+ * A tracepoint's link and its event each wait out a grace period when they go. Links can share
+ * theirs, so many threads close them. Events cannot, and theirs are far shorter while nobody else
+ * waits for one, so one thread follows behind. A link that it overtakes ends the event itself.
+ */
+static void *close_all(void *arg)
 {
+	struct attachments *attachments = arg;
 	struct closing closing = { .links = &attachments->links };
 	pthread_t threads[MAX_CLOSERS];
 	size_t count = 0;
 
+	sem_init(&closing.closed, 0, 0);
 	while (count < MAX_CLOSERS && count + 1 < attachments->nr_tracepoints &&
 	       start_thread(&threads[count], close_remaining, &closing))
 		count++;
-	close_remaining(&closing);
+	if (!count)
+		close_remaining(&closing);
+	for (size_t i = 0; i < buf_count(&attachments->links, struct link); i++) {
+		sem_wait(&closing.closed);
+		forget_and_close(&buf_items(&attachments->links, struct link)[i].event_fd);
+	}
 	while (count)
 		pthread_join(threads[--count], NULL);
+	sem_destroy(&closing.closed);
+	return NULL;
 }
 
 DEFINE_AUTO(struct attachments, attachments_close)
@@ -267,15 +296,36 @@ int attachments_open(struct attachments **out, const struct programs *programs,
 	return err;
 }
 
+void attachments_detach(struct attachments *attachments)
+{
+	if (attachments->nr_tracepoints &&
+	    start_thread(&attachments->closer, close_all, attachments))
+		attachments->closer_pid = getpid();
+	else
+		close_all(attachments);
+}
+
+static void await_closer(const struct attachments *attachments)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_sec += SILENT_WAIT_SEC;
+	if (!pthread_clockjoin_np(attachments->closer, NULL, CLOCK_MONOTONIC, &deadline))
+		return;
+	log_info(attachments->programs->log, "waiting for the kernel to detach %zu tracepoints",
+		 attachments->nr_tracepoints);
+	pthread_join(attachments->closer, NULL);
+}
+
 void attachments_close(struct attachments *attachments)
 {
 	if (!attachments)
 		return;
-	if (attachments->nr_tracepoints >= MANY_TRACEPOINTS)
-		log_info(attachments->programs->log,
-			 "waiting for the kernel to detach %zu tracepoints",
-			 attachments->nr_tracepoints);
-	close_in_parallel(attachments);
+	if (attachments->closer_pid == getpid())
+		await_closer(attachments);
+	else
+		close_all(attachments);
 	buf_release(&attachments->links);
 	close_fd(&attachments->uevent_fd);
 	free(attachments);

@@ -227,7 +227,7 @@ int session_stop(struct bidcollect_session *session)
 		log_info(&session->log.log, "samples past the size limit, left out: %llu",
 			 (unsigned long long)session->stream.nr_past_limit);
 	note_failure(session, sink_finish(&session->sink));
-	attachments_close(take_ptr(session->attachments));
+	attachments_detach(session->attachments);
 	keeper_finish(files_keeper(session->files));
 	files_update(session->files);
 	return session->err;
