@@ -66,6 +66,23 @@ def test_threads_are_followed_through_exec(lab):
     assert_recorded(recording, ["chosen", "offspring", "after_exec", "ousted"], ["main", "usurper"])
 
 
+@pytest.mark.parametrize("flag", ["-p", "-t"])
+def test_offspring_is_waited_for(lab, flag):
+    """As with a daemon: the target ends, and some ticks later its grandchild does the work."""
+    build_calls(lab)
+    recording = lab.record(f"""
+        sh -c './calls await go; (./calls await later name orphan {ACT} &)' &
+        parent=$!
+        start {EVENTS} {flag} $parent
+        touch go
+        wait $parent
+        sleep 0.3
+        touch later
+        finish
+    """)
+    assert_recorded(recording, ["orphan"], [])
+
+
 def test_cpus_and_user_pick_from_all_tasks(lab):
     """The command only says for how long."""
     build_calls(lab)

@@ -116,9 +116,11 @@ static int open_parts(struct bidcollect_session *session)
 		      attachments_open(&session->attachments, &side->programs, &side->events,
 				       &side->targets);
 	err = err ?: open_loop(session);
-	if (!err)
-		session_listen_for_symbols(session);
-	return err;
+	if (err)
+		return err;
+	session_listen_for_symbols(session);
+	targets_watch_offspring(&side->targets, log);
+	return 0;
 }
 
 DEFINE_AUTO(struct bidcollect_session, bidcollect_session_close)

@@ -6,6 +6,7 @@
 #include <mntent.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -78,22 +79,33 @@ static int watch_process(struct target_task *task)
 	return task->fd < 0 ? -errno : 0;
 }
 
-/* A thread that calls exec takes its process's number. A perf event stays with it. */
-static int watch_thread(struct target_task *task)
+/* An event that counts nothing, and hangs up once it has no task left. */
+static int open_watch(struct target_task *task, bool inherit)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_DUMMY,
-					.disabled = 1 };
-	void *page;
+					.disabled = 1,
+					.inherit = inherit };
 
-	task->fd = perf_event_open(&attr, task->number, -1);
-	if (task->fd < 0)
-		return task->fd;
-	page = mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, task->fd, 0);
+	/* One that is inherited can have a buffer only if it names a CPU. Any will do. */
+	task->fd = perf_event_open(&attr, task->number, 0);
+	return task->fd < 0 ? task->fd : 0;
+}
+
+static int map_watch(struct target_task *task)
+{
+	void *page = mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, task->fd, 0);
+
 	if (page == MAP_FAILED)
 		return -errno;
 	task->page = page;
 	return 0;
+}
+
+/* A thread that calls exec takes its process's number. A perf event stays with it. */
+static int watch_thread(struct target_task *task)
+{
+	return open_watch(task, false) ?: map_watch(task);
 }
 
 static int add_task(struct targets *targets, pid_t given, const struct logger *log)
@@ -162,18 +174,24 @@ int targets_open(struct targets *targets, const struct bidcollect_opts *opts,
 	return err ?: open_cgroups(targets, events, log);
 }
 
-void targets_release(struct targets *targets)
+static void release_tasks(struct buf *tasks)
 {
-	for (size_t i = 0; i < targets_nr_tasks(targets); i++) {
-		struct target_task *task = targets_task(targets, i);
+	for (size_t i = 0; i < buf_count(tasks, struct target_task); i++) {
+		struct target_task *task = buf_items(tasks, struct target_task) + i;
 
 		if (task->page)
 			munmap(task->page, getpagesize());
 		close_fd(&task->fd);
 	}
+	buf_release(tasks);
+}
+
+void targets_release(struct targets *targets)
+{
+	release_tasks(&targets->tasks);
+	release_tasks(&targets->ancestors);
 	for (size_t i = 0; i < buf_count(&targets->cgroup_fds, int); i++)
 		close_fd(buf_items(&targets->cgroup_fds, int) + i);
-	buf_release(&targets->tasks);
 	buf_release(&targets->cgroup_fds);
 }
 
@@ -218,15 +236,56 @@ int targets_list_threads(const struct targets *targets, struct buf *tids)
 	return err ?: tids->err;
 }
 
-static bool tasks_gone(const struct targets *targets)
+static int add_ancestor(struct buf *ancestors, pid_t tid)
 {
-	for (size_t i = 0; i < targets_nr_tasks(targets); i++) {
-		struct pollfd end = { .fd = targets_task(targets, i)->fd, .events = POLLIN };
+	struct target_task task = { .number = tid };
+	int err = open_watch(&task, true);
+	struct target_task *first;
+
+	if (err)
+		return err == -ESRCH ? 0 : err;
+	buf_add(ancestors, &task, sizeof(task));
+	if (ancestors->err) {
+		close(task.fd);
+		return ancestors->err;
+	}
+	/* Buffers are locked memory, so all share the first one's. */
+	first = buf_items(ancestors, struct target_task);
+	if (!first->page)
+		return map_watch(first);
+	return ioctl(task.fd, PERF_EVENT_IOC_SET_OUTPUT, first->fd) ? -errno : 0;
+}
+
+void targets_watch_offspring(struct targets *targets, const struct logger *log)
+{
+	auto_buf struct buf tids = {};
+	int err = targets->from_exec ? 0 : targets_list_threads(targets, &tids);
+	char cause[128];
+
+	for (size_t i = 0; i < buf_count(&tids, pid_t) && !err; i++)
+		err = add_ancestor(&targets->ancestors, buf_items(&tids, pid_t)[i]);
+	if (!err)
+		return;
+	release_tasks(&targets->ancestors);
+	log_warn(log, "the recording will not wait for what its targets start: %s",
+		 strerror_r(-err, cause, sizeof(cause)));
+}
+
+static bool have_ended(const struct buf *tasks)
+{
+	for (size_t i = 0; i < buf_count(tasks, struct target_task); i++) {
+		struct pollfd end = { buf_items(tasks, struct target_task)[i].fd, POLLIN, 0 };
 
 		if (poll(&end, 1, 0) <= 0)
 			return false;
 	}
-	return targets_nr_tasks(targets) > 0;
+	return true;
+}
+
+static bool tasks_gone(const struct targets *targets)
+{
+	return targets_nr_tasks(targets) && have_ended(&targets->tasks) &&
+	       have_ended(&targets->ancestors);
 }
 
 static bool cgroups_gone(const struct targets *targets)

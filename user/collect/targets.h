@@ -13,6 +13,7 @@ struct target_task {
 
 struct targets {
 	struct buf tasks; /* of struct target_task; none means every task */
+	struct buf ancestors; /* likewise: their threads, each ending with its last offspring */
 	struct buf cgroup_fds; /* of int, in the order of events.cgroups */
 	struct cpu_set cpus;
 	bool are_threads;
@@ -36,6 +37,8 @@ int targets_open(struct targets *targets, const struct bidcollect_opts *opts,
 void targets_release(struct targets *targets);
 /* Appends the threads of the target tasks to @tids, as pid_t in ascending order. */
 int targets_list_threads(const struct targets *targets, struct buf *tids);
+/* Makes targets_gone() wait for what the target tasks start from now on, unless from an exec. */
+void targets_watch_offspring(struct targets *targets, const struct logger *log);
 /* Whether there were tasks or cgroups to record, and all of them have ended. */
 bool targets_gone(const struct targets *targets);
 
