@@ -181,6 +181,7 @@ static void bad_filters_name_their_fault(void **state)
 	assert_refused("pid = 1", "at '= 1'");
 	assert_refused("pid == one", "'one' is not a number");
 	assert_refused("pid == 99999999999999999999", "is not a number");
+	assert_refused("size == -100", "the field has no sign");
 	assert_refused("pid ~ 1", "only for strings");
 	assert_refused("name < a", "strings can only");
 	assert_refused("name == 'a", "quote");

@@ -182,6 +182,9 @@ static bool set_number(struct compiler *compiler, struct bidcollect_test *test, 
 	number = strtoull(value, &end, 0);
 	if (errno || *end || end == value)
 		return fail(compiler, "'%s' is not a number", value);
+	/* A system call's int is such a field, and may or may not have its sign extended. */
+	if (!test->is_signed && strchr(value, '-'))
+		return fail(compiler, "%s is negative, but the field has no sign", value);
 	/* As in the kernel, the value takes the type of the field. */
 	number <<= unused_bits;
 	test->value = test->is_signed ? (uint64_t)((int64_t)number >> unused_bits) :

@@ -14,6 +14,11 @@
 
 DEFINE_AUTO(FILE, endmntent)
 
+static bool is_cgroup(int fd)
+{
+	return !faccessat(fd, "cgroup.controllers", F_OK, 0);
+}
+
 int open_cgroup_root(const struct logger *log)
 {
 	auto_ptr(endmntent) FILE *mounts = setmntent("/proc/self/mounts", "re");
@@ -25,7 +30,7 @@ int open_cgroup_root(const struct logger *log)
 				 -1 :
 				 open(mount.mnt_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-		if (fd >= 0 && !faccessat(fd, "cgroup.controllers", F_OK, 0))
+		if (fd >= 0 && is_cgroup(fd))
 			return fd;
 		close_fd(&fd);
 	}
@@ -49,6 +54,8 @@ static int open_cgroups(struct targets *targets, const struct events *events,
 
 		if (fd < 0)
 			return log_errno(log, -errno, "cannot open the cgroup %s", path);
+		if (!is_cgroup(fd))
+			return log_fail(log, -ENOENT, "%s is not a cgroup", path);
 		buf_add(&targets->cgroup_fds, &fd, sizeof(fd));
 		if (targets->cgroup_fds.err)
 			return log_errno(log, -ENOMEM, "cannot open the cgroup %s", path);
@@ -291,7 +298,7 @@ static bool tasks_gone(const struct targets *targets)
 static bool cgroups_gone(const struct targets *targets)
 {
 	for (size_t i = 0; i < buf_count(&targets->cgroup_fds, int); i++) {
-		if (!faccessat(buf_items(&targets->cgroup_fds, int)[i], "cgroup.procs", F_OK, 0))
+		if (is_cgroup(buf_items(&targets->cgroup_fds, int)[i]))
 			return false;
 	}
 	return targets->only_cgroups;

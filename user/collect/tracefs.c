@@ -96,7 +96,8 @@ int tracefs_match(const struct tracefs *tracefs, const char *pattern, tracefs_na
 	size_t prefix = strlen(tracefs->path) + strlen("/events/");
 	char path[PATH_MAX];
 
-	if (*pattern == '.' || pattern[system_len + 1] == '.')
+	/* An empty part, or a dot, would lead to another level of the tree. */
+	if (strchr(".:", *pattern) || strchr(".", pattern[system_len + 1]))
 		return 0;
 	/* ftrace's own events, which have no "enable", are not tracepoints. */
 	snprintf(path, sizeof(path), "%s/events/%.*s/%s/enable", tracefs->path, system_len, pattern,
