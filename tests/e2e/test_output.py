@@ -64,6 +64,22 @@ def test_command_writes_to_stderr_when_we_have_stdout(piped):
     assert b"chatter\n" not in piped.file("pipe.data").read_bytes()
 
 
+def test_dev_stdout_is_kept_from_the_command_too(here):
+    here.run(f"bidcollect -e {SEEK} -o /dev/stdout sh -c 'echo chatter; ./calls seek 1' >pipe.data")
+    assert "chatter" in here.read("stderr") and "calls" in through(here, "script -i -")
+
+
+def test_closed_standard_streams_are_not_reused(here):
+    """Our messages would go into whatever got their numbers, and so would the recording."""
+    here.run(f"""
+        attempt pipe bidcollect -e {SEEK} -o - touch ran >&-
+        bidcollect -v -e {SEEK} -o silent.data ./calls seek 3 <&- >&- 2>&-
+    """)
+    status, log = here.outcome("pipe")
+    assert status == 1 and "Bad file descriptor" in log and not here.file("ran").exists()
+    assert here.perf("script", "-i", "silent.data").count(SEEK) == 3
+
+
 @pytest.mark.parametrize("event", ["cpu-clock", SEEK], ids=["busy", "idle"])
 def test_closed_pipe_ends_the_recording(here, event):
     here.build("app")

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "cli/commands.h"
 
 static const struct command {
@@ -24,10 +26,22 @@ void list_commands(void)
 		printf("  %-15s %s\n", commands[i].name, commands[i].summary);
 }
 
+/* A closed one stays useless, but its number must not go to a socket or a file of ours. */
+static void reserve_standard_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/", O_PATH | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	close_fd(&fd);
+}
+
 int main(int argc, char **argv)
 {
 	struct printer printer;
 
+	reserve_standard_streams();
 	printer_init(&printer);
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++) {
 		if (strcmp(argv[1], commands[i].name) == 0)

@@ -325,6 +325,13 @@ static int parse_flags(struct record_args *args, struct printer *printer, int ar
 	}
 }
 
+/* Under any of its names, the command must not write into it too. */
+static bool names_stdout(const char *path)
+{
+	return !strcmp(path, "-") || !strcmp(path, "/dev/stdout") || !strcmp(path, "/dev/fd/1") ||
+	       !strcmp(path, "/proc/self/fd/1");
+}
+
 static complaint choose_output(struct record_args *args)
 {
 	struct bidcollect_opts *opts = &args->opts;
@@ -335,7 +342,7 @@ static complaint choose_output(struct record_args *args)
 	    args->config.record_build_id == PERFCONFIG_BUILD_ID_NO_CACHE ||
 	    (opts->cache_dir && !strcmp(opts->cache_dir, "/dev/null")))
 		opts->cache_dir = NULL;
-	if (strcmp(opts->output_path, "-") != 0)
+	if (!names_stdout(opts->output_path))
 		return NULL;
 	opts->output_path = NULL;
 	opts->output_fd = STDOUT_FILENO;
