@@ -273,7 +273,7 @@ BIDCOLLECT_UNWIND_INLINE enum bidcollect_unwind_result bidcollect__step_by_recor
 			       BIDCOLLECT_UNWIND_ROOT :
 			       BIDCOLLECT_UNWIND_NO_INFO;
 	if (!memory->read(memory->ctx, fp, record, 2))
-		return BIDCOLLECT_UNWIND_NO_INFO;
+		return anywhere ? BIDCOLLECT_UNWIND_UNREADABLE : BIDCOLLECT_UNWIND_NO_INFO;
 	state->regs[BIDCOLLECT_UNWIND_FP] = record[0];
 	state->regs[BIDCOLLECT_UNWIND_SP] = fp + sizeof(record);
 	/* On arm64 the record may lie anywhere in its frame. */

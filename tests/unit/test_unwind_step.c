@@ -102,6 +102,8 @@ static void only_a_promised_record_may_lie_on_another_stack(void **state)
 	assert_int_equal(step(&task, no_rule), BIDCOLLECT_UNWIND_NO_INFO);
 	assert_int_equal(step(&task, promise), BIDCOLLECT_UNWIND_STEPPED);
 	assert_int_equal(task.state.regs[IP], 0x600);
+	task = task_with(STACK + 4096);
+	assert_int_equal(step(&task, promise), BIDCOLLECT_UNWIND_UNREADABLE);
 	task = task_with(0);
 	assert_int_equal(step(&task, promise), BIDCOLLECT_UNWIND_NO_INFO);
 }
