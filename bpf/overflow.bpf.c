@@ -20,7 +20,7 @@ SEC("perf_event")
 int on_overflow(struct bpf_perf_event_data *ctx)
 {
 	struct bpf_perf_event_data_kern *kern = (void *)ctx;
-	struct lane *lane = begin_sample(event_index(ctx), false);
+	struct lane *lane = begin_sample(event_index(ctx));
 
 	if (!lane)
 		return 0;

@@ -41,25 +41,23 @@ static __always_inline void release_lane(struct bidcollect_cpu *cpu, u32 index)
 	__sync_lock_test_and_set(&cpu->lane_busy[at_most(index, BIDCOLLECT_MAX_LANES - 1)], 0);
 }
 
-__noinline int claim_lane(u32 event, bool for_target)
+__noinline int claim_lane(u32 event)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct bidcollect_cpu *cpu = this_cpu();
 	struct bidcollect_sample_record *record;
 	struct lane *lane;
-	bool by_stranger;
 	u32 pid, tid;
 	int index;
 
 	if (!cpu || cpu->excluded || !READ_ONCE(control.sampling))
 		return -1;
 	if (!number_task(task, &pid, &tid)) {
-		if (!settings.follow || for_target)
+		if (!settings.follow)
 			__sync_fetch_and_add(&cpu->outside, 1);
 		return -1;
 	}
-	by_stranger = !is_target(task, pid, tid);
-	if ((by_stranger && !for_target) || !event_wants(event, pid))
+	if (!is_target(task, pid, tid) || !event_wants(event, pid))
 		return -1;
 	index = take_free_lane(cpu);
 	if (index < 0) {
@@ -73,7 +71,6 @@ __noinline int claim_lane(u32 event, bool for_target)
 		return -1;
 	}
 	lane->index = index;
-	lane->by_stranger = by_stranger;
 	record = &lane->message.record;
 	record->task.pid = pid;
 	record->task.tid = tid;
@@ -122,8 +119,6 @@ __noinline int enter_user_stack(struct lane *lane, struct workspace *ws)
 	lane->stack.count = 0;
 	lane->stack.end = BIDCOLLECT_STACK_NONE;
 	lane->stack.ring_full = false;
-	if (lane->by_stranger)
-		return false;
 	in_user = regs_in_user(&lane->regs);
 	if ((!settings.max_user_frames && !in_user) || !task->mm || task->flags & PF_KTHREAD)
 		return false;

@@ -24,7 +24,6 @@ struct sample_message {
  */
 struct lane {
 	u32 index;
-	u32 by_stranger; /* the current task is no target */
 	u64 raw; /* the kernel address of record.raw_size bytes */
 	struct user_regs regs; /* where the event happened */
 	struct made_record made;
@@ -68,19 +67,16 @@ static __always_inline struct bidcollect_tally *get_tally(u32 cpu, u32 event)
 	return bpf_map_lookup_elem(&tallies, &key);
 }
 
-/*
- * Returns the number of a lane if the current task is to be sampled for @event, or else -1. With
- * @for_target it need not be a target itself.
- */
-int claim_lane(u32 event, bool for_target);
+/* Returns the number of a lane if the current task is to be sampled for @event, or else -1. */
+int claim_lane(u32 event);
 /* Returns whether there is a user stack to walk, for which it prepares the lane's workspace. */
 int enter_user_stack(struct lane *lane, struct workspace *ws);
 int finish_sample(struct lane *lane);
 int drop_sample(struct lane *lane);
 
-static __always_inline struct lane *begin_sample(u32 event, bool for_target)
+static __always_inline struct lane *begin_sample(u32 event)
 {
-	int index = claim_lane(event, for_target);
+	int index = claim_lane(event);
 
 	return index < 0 ? NULL : bpf_map_lookup_elem(&lanes, &index);
 }

@@ -19,25 +19,20 @@ extern struct cgroups_map cgroups SEC(".maps");
 int is_followed(u32 number);
 int set_followed(u32 number, bool followed);
 
-/* What a struct pid at @level, with these @numbers, is in the recording's namespace; or 0. */
-static __always_inline u32 pick_number(u32 level, const void *numbers)
+/* The number of @task in the recording's namespace, or 0 if it has none there. */
+static __always_inline u32 number_in_namespace(struct task_struct *task)
 {
+	struct pid *pid = task->thread_pid;
 	struct {
 		u32 nr;
 		u64 ns;
 	} upid = {};
 
-	if (level >= control.pid_level)
+	if (pid->level >= control.pid_level)
 		bpf_probe_read_kernel(&upid, sizeof(upid),
-				      numbers + (control.pid_level & MAX_PID_LEVEL) * sizeof(upid));
+				      (char *)pid->numbers +
+					      (control.pid_level & MAX_PID_LEVEL) * sizeof(upid));
 	return upid.ns == control.pid_namespace ? upid.nr : 0;
-}
-
-static __always_inline u32 number_in_namespace(struct task_struct *task)
-{
-	struct pid *pid = task->thread_pid;
-
-	return pick_number(pid->level, pid->numbers);
 }
 
 /* Fills in the numbers of @task. False if it lives outside the recording's PID namespace. */
@@ -90,9 +85,6 @@ static __always_inline bool is_target(struct task_struct *task, u32 pid, u32 tid
 	return !settings.by_uid || task->real_cred->uid.val == settings.uid ||
 	       task->real_cred->euid.val == settings.uid;
 }
-
-/* As is_target(), for the thread that has @number in the initial PID namespace. */
-int names_target(u32 number);
 
 /* Whether the current task is in the cgroup of some event. */
 int in_any_cgroup(void);

@@ -8,7 +8,6 @@
  */
 #include "filter.h"
 #include "sample.h"
-#include "targets.h"
 
 #define PASS_ON 1
 
@@ -103,26 +102,12 @@ __noinline u32 next_event(u32 index)
 	return event ? event->next : 0;
 }
 
-/* Whether the record at @raw is about a target, whoever fired it. */
-__noinline int is_about_target(u32 index, u64 raw)
-{
-	const struct bidcollect_event_settings *event = bpf_map_lookup_elem(&events, &index);
-	u32 number = 0;
-
-	if (!event || !event->subject)
-		return false;
-	bpf_probe_read_kernel(&number, sizeof(number), (void *)(raw + event->subject));
-	return names_target(number);
-}
-
 static __always_inline int sample_firing(void *ctx, bool is_probe)
 {
 	u32 index = bpf_get_attach_cookie(ctx);
 
 	for (u32 i = 0; i < BIDCOLLECT_MAX_CHAINED_EVENTS && i < settings.nr_events; i++) {
-		bool for_target = !is_probe && settings.subjects &&
-				  is_about_target(index, address_of(ctx));
-		struct lane *lane = begin_sample(index, for_target);
+		struct lane *lane = begin_sample(index);
 
 		if (lane) {
 			WRITE_ONCE(lane->raw, (u64)ctx);

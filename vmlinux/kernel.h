@@ -182,22 +182,6 @@ struct vm_area_struct {
 
 /* Tasks */
 
-struct idr {
-	struct xarray idr_rt;
-};
-
-struct pid_namespace {
-	struct idr idr;
-};
-
-struct hlist_node {
-	struct hlist_node *next;
-};
-
-struct hlist_head {
-	struct hlist_node *first;
-};
-
 struct upid {
 	int nr;
 	struct pid_namespace *ns;
@@ -205,7 +189,6 @@ struct upid {
 
 struct pid {
 	unsigned int level;
-	struct hlist_head tasks[1]; /* the thread comes first */
 	struct upid numbers[1];
 };
 
@@ -240,7 +223,6 @@ struct task_struct {
 	struct task_struct *real_parent;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
-	struct hlist_node pid_links[1];
 	u64 start_time;
 	const struct cred *real_cred;
 	char comm[16];

@@ -35,7 +35,6 @@ struct bidcollect_settings {
 	__u8 unwind; /* by the `tables` map, with snapshots where it lacks one */
 	__u8 filters; /* some event has one */
 	__u8 copies; /* some event has fields that are copied from user memory */
-	__u8 subjects; /* some event has one, and @follow is set */
 };
 
 /* Writable while running. The `learn` program fills in the PID namespace. */
@@ -89,7 +88,6 @@ struct bidcollect_event_settings {
 	__u16 dynamic[BIDCOLLECT_MAX_DYNAMIC_FIELDS]; /* the offsets of such fields */
 	__u16 next; /* the index of a later event on the same tracepoint */
 	__u16 weight; /* the offset of a 64-bit field that tells how much a firing counts for */
-	__u16 subject; /* the offset of a thread's number: a firing also belongs to that thread */
 	__u8 nr_copies;
 	__u8 copy_size; /* the most bytes in each */
 	struct bidcollect_copy copies[BIDCOLLECT_MAX_COPIES];

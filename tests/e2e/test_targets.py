@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness.events import SEEK, build_calls, counts, traces
+from harness.events import SEEK, build_calls, counts
 from harness.lab import Lab
 
 EVENTS = f"-e {SEEK},page-faults/period=1/"
@@ -81,28 +81,6 @@ def test_offspring_is_waited_for(lab, flag):
         finish
     """)
     assert_recorded(recording, ["orphan"], [])
-
-
-@pytest.mark.parametrize("target", ["-p $!", pytest.param("-t $tid", marks=pytest.mark.local_only)])
-def test_wakeups_of_a_target_are_recorded_whoever_causes_them(lab, target):
-    """Opening the FIFO wakes both of its readers."""
-    build_calls(lab)
-    recording = lab.record(f"""
-        mkfifo fifo
-        ./calls name bystander touch 1 open fifo &
-        ./calls thread name sleeper touch 2 open fifo end &
-        await 1
-        await 2
-        tid=$(grep -lx sleeper /proc/$!/task/*/comm | cut -d/ -f5)
-        start -g -e sched:sched_waking {target}
-        sh -c 'printf waker >/proc/$$/comm; : >fifo'
-        finish
-    """)
-    recording.assert_sound()
-    woken = {fields.split()[0] for comm, *_, fields in traces(lab, "perf.data") if comm == "waker"}
-    assert woken == {"comm=sleeper"}
-    sample = recording.of("waker")[0]
-    assert "fifo_open" in sample.symbols and not sample.user_frames
 
 
 def test_cpus_and_user_pick_from_all_tasks(lab):

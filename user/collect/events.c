@@ -310,15 +310,6 @@ bool events_copy_user_memory(const struct events *events)
 	return false;
 }
 
-bool events_have_subjects(const struct events *events)
-{
-	for (size_t i = 0; i < events_count(events); i++) {
-		if (events_at(events, i)->settings.subject)
-			return true;
-	}
-	return false;
-}
-
 size_t events_from(const struct events *events, uint8_t source)
 {
 	size_t count = 0;

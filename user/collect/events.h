@@ -44,7 +44,6 @@ void events_release(struct events *events);
 /* How many events have this enum bidcollect_event_source. */
 size_t events_from(const struct events *events, uint8_t source);
 bool events_copy_user_memory(const struct events *events);
-bool events_have_subjects(const struct events *events);
 /* Whether this machine can sample the cycles event. */
 bool cycles_work(void);
 int perf_event_open(const struct perf_event_attr *attr, pid_t pid, int cpu);

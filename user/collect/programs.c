@@ -83,7 +83,6 @@ static struct bidcollect_settings make_settings(const struct programs_plan *plan
 		.unwind = opts_unwind(opts),
 		.filters = plan->events->filters.tests.len > 0,
 		.copies = events_copy_user_memory(plan->events),
-		.subjects = targets_nr_tasks(targets) && events_have_subjects(plan->events),
 	};
 }
 

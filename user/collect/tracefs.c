@@ -219,24 +219,6 @@ static uint16_t find_weight(struct tep_event *format)
 	return field && field->size == sizeof(uint64_t) ? field->offset : 0;
 }
 
-/* The kernel marks these as also belonging to the task that they name, but not in their format. */
-static uint16_t find_subject(struct tep_event *format)
-{
-	static const char *const names[] = {
-		"sched_waking",	    "sched_wakeup",	 "sched_wakeup_new",   "sched_stat_wait",
-		"sched_stat_sleep", "sched_stat_iowait", "sched_stat_blocked",
-	};
-	const struct tep_format_field *field = tep_find_field(format, "pid");
-
-	if (strcmp(format->system, "sched") != 0 || !field || field->size != sizeof(pid_t))
-		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (!strcmp(format->name, names[i]))
-			return field->offset;
-	}
-	return 0;
-}
-
 /* @text is what @format was parsed from. */
 static const char *lay_out(struct tep_event *format, const char *text,
 			   struct bidcollect_event_settings *settings)
@@ -245,7 +227,6 @@ static const char *lay_out(struct tep_event *format, const char *text,
 
 	settings->fixed_size = COMMON_FIELDS_SIZE;
 	settings->weight = find_weight(format);
-	settings->subject = find_subject(format);
 	for (struct tep_format_field *field = format->format.fields; field && !refusal;
 	     field = field->next) {
 		settings->fixed_size = max_u64(settings->fixed_size, field->offset + field->size);
