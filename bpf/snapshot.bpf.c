@@ -7,8 +7,7 @@
 #define MAX_SURVEYED 16384
 #define FIRST_SNAPSHOTS 8 /* of a process, on one CPU */
 #define MAX_STACK_PARTS (256 * 1024 / BIDCOLLECT_STACK_PART_SIZE)
-/* Sent when all would not fit. A coroutine's stack is small, but lies in a heap with no end near.
- */
+/* Sent when all would not fit. A coroutine's stack is small, but has no end that we can see. */
 #define FEW_STACK_PARTS (16 * 1024 / BIDCOLLECT_STACK_PART_SIZE)
 
 /*
