@@ -299,6 +299,20 @@ static void test_unknown_records_and_traces_pass(void **state)
 	}
 }
 
+static void test_pipe_from_a_directory_becomes_a_plain_file(void **state)
+{
+	auto_with(perfdata_features_release) struct perfdata_features features = {};
+	auto_buf struct buf tape = {};
+	struct tape_log log;
+
+	buf_add_u64(perfdata_feature_set(&features, PERFDATA_FEATURE_DIR_FORMAT), 1);
+	perfdata_encode_features(&tape, &features);
+	add_binary(&tape, "leaf", 1, 0x1000);
+	tape_sample(&tape, PID, now_ns(), 0x1000, 0);
+	run(&tape, PIPE_TO_FILE, (struct inject_opts){ .scope = INJECT_HIT }, &log);
+	assert_ids("leaf=1 ", "");
+}
+
 static void test_failure_leaves_everything_as_it_was(void **state)
 {
 	struct inject_opts opts = { .input.path = "in", .output = "in", .scope = INJECT_HIT };
@@ -334,6 +348,7 @@ int main(void)
 		lab_test(test_guest_gets_no_host_id),
 		lab_test(test_old_mmap_is_upgraded),
 		lab_test(test_unknown_records_and_traces_pass),
+		lab_test(test_pipe_from_a_directory_becomes_a_plain_file),
 		lab_test(test_failure_leaves_everything_as_it_was),
 	};
 

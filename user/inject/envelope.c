@@ -208,6 +208,8 @@ int inject_finish_file(struct inject_job *job, struct perfdata_header *header)
 	int err;
 
 	update_id_table(job);
+	/* Whatever a pipe came from, this one file is the whole recording. */
+	perfdata_feature_clear(&job->reader->features, PERFDATA_FEATURE_DIR_FORMAT);
 	memcpy(header->features, features->present, sizeof(header->features));
 	perfdata_for_each_feature(feature, features->present)
 		section.offset += sizeof(section);
