@@ -21,14 +21,12 @@ const struct logger *tape_log_init(struct tape_log *log);
 struct perfdata_event tape_event(void);
 struct perfdata_origin tape_origin(uint32_t pid, uint64_t time);
 
-/* Maps @len bytes of @path. With @id_byte 0 it has no id, and the inode of @path, if that exists.
- */
+/* Maps @len bytes of @path. With @id_byte 0 it has no id, and the inode of @path, if any. */
 void tape_map(struct buf *tape, uint32_t pid, uint64_t time, uint64_t start, uint64_t len,
 	      const char *path, uint8_t id_byte);
 /* A user sample at @leaf, called from @caller unless that is 0. */
 void tape_sample(struct buf *tape, uint32_t pid, uint64_t time, uint64_t leaf, uint64_t caller);
-/* Writes the records as a file without an id table, or in the pipe format. Returns 0 or an errno.
- */
+/* Writes the records as a file without an id table, or as a pipe. Returns 0 or an errno. */
 int tape_save(const struct buf *tape, const char *path, bool as_pipe, int zstd_level);
 /* Appends the records of @path that have @type. Returns how many, or a negative errno. */
 int tape_load(const char *path, uint32_t type, struct buf *out, const struct logger *log);

@@ -60,8 +60,7 @@ static void run(const struct buf *tape, enum route route, struct inject_opts opt
 	assert_memory_equal(buf_str(&before), buf_str(&after), before.len);
 }
 
-/* Asserts the output's ids, as "NAME=BYTE " for each: those bound to paths, and those in mappings.
- */
+/* Asserts the output's ids, each as "NAME=BYTE ": those bound to paths, and in mappings. */
 static void assert_ids(const char *listed, const char *mapped)
 {
 	auto_listing struct inject_listing listing = {};

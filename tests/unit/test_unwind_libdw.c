@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Real binaries: with made-up registers and memory, each rule must give what libdw's frame gives.
- */
+/* Real binaries: with made-up registers and memory, each rule must give what libdw's does. */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <fcntl.h>

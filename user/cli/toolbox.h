@@ -45,8 +45,7 @@ int toolbox_finish(struct toolbox *toolbox, bool failed);
 struct perfdata_reader_opts toolbox_input(struct toolbox *toolbox, const char *path);
 /* As perf has it: perf.data, unless something is piped in. */
 const char *toolbox_default_input(void);
-/* Returns 0, or without logging -ENOEXEC if @fd is not ELF, even when unpacked, or another errno.
- */
+/* Logs nothing. Gives -ENOEXEC if @fd is not ELF, even when unpacked. */
 int toolbox_file_id(int fd, struct build_id *id);
 /* Appends to @items each string of a list "a,b", where file://NAME stands for the lines of NAME. */
 int toolbox_split_list(struct toolbox *toolbox, const char *list, struct buf *items);

@@ -143,8 +143,7 @@ static bool run_lane(struct lanes *lanes, struct lane *lane)
 	return false;
 }
 
-/* Starts first steps, whose files may be about to vanish. Returns whether more are soon to start.
- */
+/* Starts first steps, whose files may be about to vanish. Returns whether more start soon. */
 static bool run_opening_lanes(struct lanes *lanes)
 {
 	bool busy = false;

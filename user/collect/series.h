@@ -22,8 +22,7 @@ int series_init(struct series *series, const char *stem, uint64_t max_files,
 		const struct logger *log);
 void series_release(struct series *series);
 
-/* Chooses a name that no file has, for a file that ends at @wall_ns. It is left in @series->path.
- */
+/* Leaves in @series->path a name that no file has, for a file that ends at @wall_ns. */
 void series_name(struct series *series, uint64_t wall_ns, char suffix[SERIES_SUFFIX_SIZE]);
 /* Notes that this file has appeared, and removes the oldest if there are too many. */
 void series_add(struct series *series, const char suffix[SERIES_SUFFIX_SIZE]);

@@ -16,8 +16,7 @@ struct table {
 struct table_pool {
 	struct hash by_hash;
 	uint64_t bytes, budget;
-	/* For files that say nothing about unwinding, and for those whose table is not to be had.
-	 */
+	/* For files that say nothing about unwinding, and those whose table cannot be had. */
 	struct table *no_info, *refusal;
 	int no_info_fd, refusal_fd;
 };

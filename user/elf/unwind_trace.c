@@ -21,8 +21,7 @@ struct visit {
 struct trace {
 	struct unwind_gaps *gaps;
 	struct bidcollect_unwind_rule entry_rule;
-	/* Of struct visit: sorted instructions, and the starts of paths that are still to follow.
-	 */
+	/* Of struct visit: sorted instructions, and the starts of paths still to follow. */
 	struct buf visited;
 	struct buf pending;
 	struct buf callees;
@@ -176,8 +175,7 @@ void unwind_trace_plt(struct unwind_gaps *gaps, uint64_t start, uint64_t end)
 	}
 }
 
-/* The straight run from the entry point is the root, up to where a function that it calls begins.
- */
+/* The straight run from the entry point is the root, up to a function that it calls. */
 void unwind_trace_entry_point(struct unwind_gaps *gaps, uint64_t start)
 {
 	struct bidcollect_unwind_rule ignored = {};

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Stubs have no symbols. Each jumps through a slot, and the slot's relocation names its function.
- */
+/* Stubs have no symbols. Each jumps through a slot, whose relocation names its function. */
 #include <gelf.h>
 #include <string.h>
 

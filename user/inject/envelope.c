@@ -175,8 +175,7 @@ int inject_start_file(struct inject_job *job, struct perfdata_header *header)
 		add_attr(&out, perfdata_events_at(events, i), attr_size);
 		buf_add(&out, &ids, sizeof(ids));
 	}
-	/* The index of hardware traces holds file offsets, and the page cache copies best in step.
-	 */
+	/* A hardware trace's index holds file offsets, and pages copy best in step. */
 	header->data.offset = max_u64(align_up(out.len, 8), job->reader->data.offset);
 	err = inject_sink_check(&job->sink, out.err) ?:
 		      inject_sink_write(&job->sink, out.data, out.len);

@@ -13,8 +13,7 @@
 #include "elf/id.h"
 #include "elf/modules.h"
 
-/* While a recording streams in, files stay open, to be looked at again when their names are gone.
- */
+/* While a recording streams in, files stay open, since their names may go. */
 #define OPEN_FILES_MAX 256
 
 /* What was found out about one recorded inode. */
@@ -84,8 +83,7 @@ static const char *why_other_inode(int fd, const struct statx *st,
 
 	if (!mapping->inode)
 		return NULL;
-	/* These two show stat() a device of their own, and overlayfs may tag the inode's top bits.
-	 */
+	/* These show stat() a device of their own, and overlayfs may tag an inode's top bits. */
 	fstatfs(fd, &fs);
 	same_device |= fs.f_type == OVERLAYFS_SUPER_MAGIC || fs.f_type == BTRFS_SUPER_MAGIC;
 	if (fs.f_type == OVERLAYFS_SUPER_MAGIC)

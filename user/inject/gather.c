@@ -54,8 +54,7 @@ printf_like(2, 3) static bool try_file(struct search *search, const char *fmt, .
 		bool ours = i == ARRAY_SIZE(pids) - 1;
 		auto_close int fd = pids[i] || ours ? inject_open_as(pids[i], name) : -ENOENT;
 
-		/* The pid may be a stranger's by now, so it says nothing that it is closed to us.
-		 */
+		/* The pid may be a stranger's by now, so a refusal means nothing. */
 		if (fd < 0 && !ours)
 			continue;
 		if (note(search, fd < 0 ? fd :

@@ -32,8 +32,7 @@ struct perfdata_replay {
 
 int perfdata_replay(const struct perfdata_replay *replay);
 
-/* Replays with spaces of its own, to mark the binaries that were hit. @spaces and @step are unused.
- */
+/* Marks the binaries that were hit. It ignores @spaces and @step, and uses its own. */
 int perfdata_replay_hits(const struct perfdata_replay *replay);
 
 /*
