@@ -9,6 +9,7 @@
 #if defined(__TARGET_ARCH_x86)
 
 #define USER32_CS 0x23
+#define NR_RT_SIGRETURN 15
 
 #define regs_ip(r) ((r)->ip)
 #define regs_sp(r) ((r)->sp)
@@ -20,6 +21,12 @@
 /* A kprobe sees the address after its breakpoint. */
 #define KPROBE_IP_BIAS 1
 #define COMPAT_HAS_FRAME_CHAIN true
+
+/* Whether the current task, with the user registers @r, has yet to get back those of a signal. */
+static __always_inline bool in_sigreturn(const struct user_regs *r)
+{
+	return r->orig_ax == NR_RT_SIGRETURN;
+}
 
 static __always_inline void regs_for_unwinding(u64 *out, const struct user_regs *r)
 {
@@ -46,6 +53,7 @@ static __always_inline void regs_for_unwinding(u64 *out, const struct user_regs 
 
 #define PSR_MODE_MASK 0xf
 #define PSR_MODE32_BIT 0x10
+#define NR_RT_SIGRETURN 139
 
 #define regs_ip(r) ((r)->pc)
 #define regs_sp(r) (regs_compat(r) ? (r)->regs[13] : (r)->sp)
@@ -57,6 +65,13 @@ static __always_inline void regs_for_unwinding(u64 *out, const struct user_regs 
 #define KPROBE_IP_BIAS 0
 /* Arm and Thumb code disagree on the frame register and on the frame's layout. */
 #define COMPAT_HAS_FRAME_CHAIN false
+
+static __always_inline bool in_sigreturn(const struct user_regs *r)
+{
+	return r->regs[8] == NR_RT_SIGRETURN &&
+	       kread(pt_regs___numbered, bpf_task_pt_regs(bpf_get_current_task_btf()), syscallno) ==
+		       NR_RT_SIGRETURN;
+}
 
 static __always_inline void regs_for_unwinding(u64 *out, const struct user_regs *r)
 {

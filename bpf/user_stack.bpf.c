@@ -119,6 +119,9 @@ __noinline int walk_user_stack(struct user_stack *stack, struct process_ranges *
 	stack->window.size = 0;
 	regs_for_unwinding(stack->state.regs, &ws->regs);
 	bidcollect_unwind_begin(&stack->state);
+	/* That call ends its trampoline, so the address after it may be another function's. */
+	if (settings.unwind && in_sigreturn(&ws->regs))
+		stack->state.flags &= ~BIDCOLLECT_UNWIND_EXACT;
 	bpf_loop(BIDCOLLECT_MAX_FRAMES, add_frame, &walk, 0);
 	return 0;
 }

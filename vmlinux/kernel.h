@@ -233,6 +233,11 @@ struct task_struct {
 	struct uprobe_task *utask;
 };
 
+/* Only on arm64. */
+struct pt_regs___numbered {
+	int syscallno;
+};
+
 struct uprobe_task {
 	unsigned long vaddr; /* while a probe's handlers run: their struct uprobe_dispatch_data */
 };

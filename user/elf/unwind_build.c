@@ -178,7 +178,6 @@ int unwind_build_complete(struct unwind_source *source, const void *cfi_table, s
 	unwind_rows_import(&rows, cfi_table);
 	claim_code(&gaps);
 	unwind_gaps_fill(&gaps);
-	unwind_extend_sigreturns(&rows);
 	if (source->elf.err || gaps.claims.err)
 		return source->elf.err ?: gaps.claims.err;
 	if (!rows.err && buf_count(&rows.rows, uint64_t) == 1)

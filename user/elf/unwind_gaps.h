@@ -40,5 +40,3 @@ void unwind_trace_entry_point(struct unwind_gaps *gaps, uint64_t start);
 /* Claims the instructions after which a thread's stack is no longer what it seems. */
 void unwind_find_clones(struct unwind_gaps *gaps);
 void unwind_find_sigreturns(struct unwind_gaps *gaps);
-/* Adds a layer with the address after each trampoline, unless other code has a rule there. */
-void unwind_extend_sigreturns(struct unwind_rows *rows);

@@ -154,22 +154,3 @@ void unwind_find_sigreturns(struct unwind_gaps *gaps)
 			scan_segment(gaps, &gaps->source->segments[i], &scanned);
 	}
 }
-
-/* The system call is a trampoline's last instruction, so a thread that is in it is past the end. */
-void unwind_extend_sigreturns(struct unwind_rows *rows)
-{
-	const struct bidcollect_unwind_rule rule = cfi_signal_rule(rows->machine);
-	const uint32_t signal = unwind_rows_rule(rows, &rule);
-	const uint64_t *row = buf_items(&rows->rows, uint64_t);
-
-	for (size_t i = 1; i < buf_count(&rows->rows, uint64_t) && !rows->err; i++) {
-		uint32_t end = bidcollect_unwind_row_offset(row[i]);
-
-		if (bidcollect_unwind_row_rule(row[i - 1]) != signal ||
-		    bidcollect_unwind_row_rule(row[i]) != UNWIND_NO_RULE || end == UINT32_MAX)
-			continue;
-		unwind_rows_run(rows, end, end + 1);
-		unwind_rows_mark(rows, end, signal);
-	}
-	unwind_rows_end_layer(rows);
-}
