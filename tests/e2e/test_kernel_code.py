@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Code that joins the kernel after boot: modules and BPF programs."""
+"""Code that joins the kernel after boot: modules and BPF programs.
+
+These use the timer, since QEMU's cycle counter mostly overflows on the way out of a system call.
+"""
 
 import lzma
 import re
@@ -48,7 +51,7 @@ def job(machine):
         insmod md4.ko
         insmod rmd160.ko
         grep -w _stext /proc/kallsyms >stext
-        start -a -g
+        start -a -g -e cpu-clock
         insmod wp512.ko
         insmod streebog_generic.ko
         insmod michael_mic.ko
@@ -81,7 +84,7 @@ def test_module_whose_record_is_lost_is_not_taken_for_its_predecessor(lab):
     lab.file("rmd160.ko").write_bytes(unpacked(source))
     recording = lab.record("""
         modprobe -a algif_hash md4
-        start -a -g -m 8
+        start -a -g -e cpu-clock -m 8
         ./digest $WORK md4
         kill -STOP $RECORDER
         # Renames are smaller than a module's record, so they leave no room for it.
@@ -102,7 +105,7 @@ def test_each_file_of_a_series_has_its_modules(lab):
     lab.build("digest", source="digest")
     lab.run("""
         modprobe -a algif_hash md4
-        start -a --switch-output --cache-max-size=1G
+        start -a -e cpu-clock --switch-output --cache-max-size=1G
         modprobe rmd160
         ./digest $WORK md4; ./digest $WORK rmd160
         kill -USR2 $RECORDER; eventually grep -q completed $DATA.log
