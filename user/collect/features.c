@@ -8,7 +8,11 @@
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
+#include "bidcollect/settings.h"
+#include "collect/kernel_types.h"
 #include "collect/privileges.h"
+
+#include "bidcollect/bidcollect.skel.h"
 
 DEFINE_AUTO(struct btf, btf__free)
 
@@ -72,6 +76,18 @@ static int refuse_old_kernel(const struct logger *log)
 			host.release);
 }
 
+static int extract_types(struct features *features, const struct btf *kernel,
+			 const struct logger *log)
+{
+	struct bidcollect_bpf *skel = bidcollect_bpf__open();
+	int err = skel ? kernel_types_extract(kernel, bpf_object__btf(skel->obj),
+					      &features->types) :
+			 -errno;
+
+	bidcollect_bpf__destroy(skel);
+	return err ? log_errno(log, err, "cannot prepare the BPF programs") : 0;
+}
+
 int features_probe(struct features *features, const struct logger *log)
 {
 	auto_ptr(btf__free) struct btf *btf = NULL;
@@ -97,7 +113,12 @@ int features_probe(struct features *features, const struct logger *log)
 		.fentry_target = target > 0 && has_type(btf, "unmap_vmas", BTF_KIND_FUNC) ? target :
 											    0,
 	};
-	return 0;
+	return extract_types(features, btf, log);
+}
+
+void features_release(struct features *features)
+{
+	buf_release(&features->types);
 }
 
 /* Some kernels refuse to load such a program, and others only to attach it. */

@@ -2,6 +2,7 @@
 /* What this kernel offers, found by probing and never by its version. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/log.h"
 #include "bidcollect.h"
 
@@ -13,10 +14,12 @@ struct features {
 	bool modules;
 	/* Where to attach to find out whether fentry is allowed; 0 if there is no such place. */
 	int fentry_target;
+	struct buf types; /* those that the programs read, as raw BTF */
 };
 
 /* Fails, with the cause and the remedy, if this process cannot record on this kernel. */
 int features_probe(struct features *features, const struct logger *log);
+void features_release(struct features *features);
 /* Asking about fentry loads and attaches a program. */
 bool features_offer(const struct features *features, enum bidcollect_hooks hooks);
 const char *hooks_name(enum bidcollect_hooks hooks);

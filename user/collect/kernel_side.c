@@ -58,4 +58,5 @@ void kernel_side_release(struct kernel_side *side)
 	rings_free(side->rings);
 	targets_release(&side->targets);
 	events_release(&side->events);
+	features_release(&side->features);
 }

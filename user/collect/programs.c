@@ -7,9 +7,10 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "base/io.h"
+#include "base/open.h"
 #include "bidcollect/unwind.h"
 #include "collect/opts.h"
-#include "collect/privileges.h"
 
 /* A preempted probe can hold its lane for as long as the scheduler likes. */
 #define LANE_WAIT_NS (2 * NSEC_PER_SEC)
@@ -171,16 +172,25 @@ static int explain_load_failure(int err, const struct logger *log)
 			"and otherwise report this with the debug output (-v)");
 }
 
+/*
+ * Returns the path of the types to relocate against. Left to itself, libbpf would look in every
+ * module for each type that this kernel lacks, and without CAP_SYS_ADMIN fail even to list those.
+ */
+static const char *offer_types(const struct features *features, int fd, char path[FD_PATH_SIZE])
+{
+	if (fd < 0 || write_all(fd, features->types.data, features->types.len) ||
+	    access(fd_path(fd, path), R_OK))
+		return KERNEL_BTF;
+	return path;
+}
+
 int programs_load(struct programs *programs, const struct programs_plan *plan,
 		  const struct logger *log)
 {
-	/*
-	 * libbpf would look for each type that this kernel lacks in every one of its modules, and
-	 * without CAP_SYS_ADMIN it fails even to list those.
-	 */
-	bool spare_search = plan->features->modules || !has_capability(CAP_SYS_ADMIN);
+	auto_close int types_fd = memfd_create("types", MFD_CLOEXEC);
+	char types_path[FD_PATH_SIZE];
 	LIBBPF_OPTS(bpf_object_open_opts, open_opts,
-		    .btf_custom_path = spare_search ? KERNEL_BTF : NULL);
+		    .btf_custom_path = offer_types(plan->features, types_fd, types_path));
 	struct bidcollect_settings settings = make_settings(plan);
 	int err = libbpf_num_possible_cpus();
 
