@@ -135,6 +135,17 @@ def test_timer_samples_unwind_from_any_instruction(lab):
     assert any(frame.mapping.path == "[vdso]" for s in recording.samples for frame in s.user_frames)
 
 
+@pytest.mark.local_only
+def test_table_of_megabytes_finishes_the_walks_that_wait_for_it(lab):
+    """The compiler's is large enough to be loaded on a thread."""
+    recording = lab.record("""
+        echo 'int x;' >x.c
+        record -g -e syscalls:sys_enter_openat $(cc -print-prog-name=cc1) -quiet x.c
+    """)
+    assert any(frame.mapping.path.endswith("/cc1") for frame in recording.samples[-1].user_frames)
+    assert completeness(recording) == "100.0% complete"
+
+
 def test_stack_is_whole_during_the_return_from_a_signal(lab):
     build(lab)
     recording = lab.record("record -g -e syscalls:sys_enter_rt_sigreturn ./stacks 1 handler >out")

@@ -6,7 +6,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/background.h"
 #include "elf/unwind_table.h"
+
+/* A table of this size takes over a millisecond to load. */
+#define LARGE_TABLE (1 << 20)
 
 static void table_free(struct table *table)
 {
@@ -73,24 +77,64 @@ void table_pool_release(struct table_pool *pool)
 	close_fd(&pool->refusal_fd);
 }
 
-static int load(struct table_pool *pool, const struct keeper_table *made, struct table **out)
+static void *run_load(void *arg)
 {
+	struct table_load *load = arg;
+	const struct keeper_table *made = &load->made;
 	auto_ptr(table_free) struct table *table = NULL;
-	auto_close int fd = table_create(&table, made->size);
 
-	if (!table)
-		return fd;
-	if (pread(made->fd, table->words, made->size, 0) != (ssize_t)made->size)
-		return -EIO;
-	if (hash_add(&pool->by_hash, &table->node, made->hash))
-		return -ENOMEM;
-	pool->bytes += table->size;
-	*out = take_ptr(table);
-	return take_fd(&fd);
+	load->map_fd = table_create(&table, made->size);
+	if (table && pread(made->fd, table->words, made->size, 0) != (ssize_t)made->size) {
+		close(load->map_fd);
+		load->map_fd = -EIO;
+	} else {
+		load->table = take_ptr(table);
+	}
+	return NULL;
 }
 
-int table_pool_add(struct table_pool *pool, const struct keeper_table *made, struct table **table)
+bool table_load_start(struct table_load *load, const struct table_pool *pool)
 {
+	load->running = load->made.size >= LARGE_TABLE && load->made.size <= pool->budget &&
+			!hash_find(&pool->by_hash, load->made.hash) &&
+			start_thread(&load->thread, run_load, load);
+	return load->running;
+}
+
+bool table_load_finished(struct table_load *load)
+{
+	if (load->running && !pthread_tryjoin_np(load->thread, NULL))
+		load->running = false;
+	return !load->running;
+}
+
+void table_load_release(struct table_load *load)
+{
+	if (load->running)
+		pthread_join(load->thread, NULL);
+	if (load->table)
+		close(load->map_fd);
+	table_free(load->table);
+	close_fd(&load->made.fd);
+	*load = (struct table_load){ .made.fd = -1 };
+}
+
+static int adopt(struct table_pool *pool, struct table_load *load, struct table **out)
+{
+	if (!load->table)
+		run_load(load);
+	if (!load->table)
+		return load->map_fd;
+	if (hash_add(&pool->by_hash, &load->table->node, load->made.hash))
+		return -ENOMEM;
+	pool->bytes += load->table->size;
+	*out = take_ptr(load->table);
+	return take_fd(&load->map_fd);
+}
+
+int table_pool_add(struct table_pool *pool, struct table_load *load, struct table **table)
+{
+	const struct keeper_table *made = &load->made;
 	struct hash_node *node = hash_find(&pool->by_hash, made->hash);
 	struct table *twin = node ? container_of(node, struct table, node) : NULL;
 	uint64_t size = align_up(made->size, getpagesize());
@@ -106,7 +150,7 @@ int table_pool_add(struct table_pool *pool, const struct keeper_table *made, str
 		return -E2BIG;
 	if (pool->bytes + size > pool->budget)
 		return -ENOSPC;
-	return load(pool, made, table);
+	return adopt(pool, load, table);
 }
 
 void table_pool_put(struct table_pool *pool, struct table *table)

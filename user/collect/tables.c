@@ -22,6 +22,7 @@
 /* Evicting what is in use would only trade one cold start for another. */
 #define MIN_IDLE_NS NSEC_PER_SEC
 #define MAX_UPDATES 16
+#define MAX_LOADS 4
 /* Each change to the map holds a descriptor. With fewer allowed than this, they go one by one. */
 #define PLENTY_OF_DESCRIPTORS 512
 
@@ -42,12 +43,19 @@ struct binding {
 	bool asking;
 };
 
+/* The binding goes on asking until its table has been loaded, so it cannot be dropped. */
+struct arrival {
+	struct binding *binding; /* NULL if this is free */
+	struct table_load load;
+};
+
 struct tables {
 	struct files *files;
 	struct table_pool pool;
 	struct hash bindings;
 	struct buf changes;
 	struct map_update updates[MAX_UPDATES];
+	struct arrival arrivals[MAX_LOADS];
 	uint64_t now, next_sweep, next_news;
 	const struct logger *log;
 	bool one_by_one;
@@ -156,14 +164,16 @@ static void retry_later(struct tables *tables, struct binding *binding)
 		binding->deadline = tables->now + (FIRST_RETRY_NS << binding->failures++);
 }
 
-static void admit(struct tables *tables, struct binding *binding, const struct keeper_table *made)
+static void admit(struct tables *tables, struct binding *binding, struct table_load *load)
 {
 	struct table *table = NULL;
 	int fd;
 
 	do
-		fd = table_pool_add(&tables->pool, made, &table);
+		fd = table_pool_add(&tables->pool, load, &table);
 	while (fd == -ENOSPC && evict_one(tables));
+	table_load_release(load);
+	binding->asking = false;
 	if (fd >= 0) {
 		set_table(tables, binding, table, fd);
 		return;
@@ -175,13 +185,40 @@ static void admit(struct tables *tables, struct binding *binding, const struct k
 	refuse(tables, binding);
 }
 
+static void receive(struct tables *tables, struct binding *binding, const struct keeper_table *made)
+{
+	struct arrival spare, *arrival = &spare;
+
+	for (size_t i = 0; i < MAX_LOADS && !tables->one_by_one; i++) {
+		if (!tables->arrivals[i].binding)
+			arrival = &tables->arrivals[i];
+	}
+	arrival->load = (struct table_load){ .made = *made };
+	if (arrival != &spare && table_load_start(&arrival->load, &tables->pool))
+		arrival->binding = binding;
+	else
+		admit(tables, binding, &arrival->load);
+}
+
+static void admit_arrivals(struct tables *tables)
+{
+	for (size_t i = 0; i < MAX_LOADS; i++) {
+		struct arrival *arrival = &tables->arrivals[i];
+
+		if (!arrival->binding || !table_load_finished(&arrival->load))
+			continue;
+		admit(tables, take_ptr(arrival->binding), &arrival->load);
+		tables->next_news = 0;
+	}
+}
+
 static void take_table(struct tables *tables, struct binding *binding,
 		       const struct keeper_table *made)
 {
 	switch (made->status) {
 	case KEEPER_TABLE_READY:
-		admit(tables, binding, made);
-		break;
+		receive(tables, binding, made);
+		return;
 	case KEEPER_TABLE_NO_DATA:
 	case KEEPER_TABLE_FOREIGN:
 		set_table(tables, binding, tables->pool.no_info,
@@ -211,7 +248,7 @@ static void take_reply(void *ctx, const struct keeper_reply *reply)
 	tables->next_news = 0;
 	if (binding)
 		take_table(tables, binding, &reply->table);
-	if (reply->table.status == KEEPER_TABLE_READY)
+	else if (reply->table.status == KEEPER_TABLE_READY)
 		close(reply->table.fd);
 }
 
@@ -245,6 +282,10 @@ void tables_close(struct tables *tables)
 		return;
 	for (size_t i = 0; i < MAX_UPDATES; i++)
 		map_update_wait(&tables->updates[i]);
+	for (size_t i = 0; i < MAX_LOADS; i++) {
+		if (tables->arrivals[i].binding)
+			table_load_release(&tables->arrivals[i].load);
+	}
 	hash_for_each(&tables->bindings, node)
 		free(binding_of(node));
 	hash_release(&tables->bindings);
@@ -327,6 +368,7 @@ bool tables_update(struct tables *tables)
 		tables->next_sweep = tables->now + REFUSAL_NS / 2;
 		end_refusals(tables);
 	}
+	admit_arrivals(tables);
 	start_changes(tables);
 	if (tables->now < tables->next_news)
 		return false;
