@@ -137,12 +137,16 @@ def test_bpf_programs_have_their_names(lab):
     for comm in comms:
         lab.build(comm, source="filter")
     recording = lab.record("""
-        ./before 0 $WORK ready go &
+        ./before 0 $((3 * WORK)) ready go &
         before=$!
         await ready
         start -a -g -e cpu-clock
+        # The first program is gone while its samples still wait for the keeper's tables.
+        read -r keeper </proc/$RECORDER/task/$RECORDER/children || true
+        kill -STOP $keeper
         touch go
         wait $before
+        kill -CONT $keeper
         ./during 0 $WORK
         # The kernel has no room to tell of the last of these.
         kill -STOP $RECORDER

@@ -163,12 +163,31 @@ static int announce_at(struct kernel_view *view, uint64_t address)
 	return 0;
 }
 
+static bool is_outside_image(const struct kernel_view *view, uint64_t address)
+{
+	return view->text_start && (address < view->text_start || address >= view->text_end);
+}
+
+int kernel_view_expect(struct kernel_view *view, const struct bidcollect_sample_record *record)
+{
+	const uint64_t *frames = bidcollect_record_tail(&record->head);
+	bool outside;
+
+	if (!view->name_programs)
+		return 0;
+	outside = !(record->head.flags & BIDCOLLECT_TAKEN_IN_USER) &&
+		  is_outside_image(view, record->ip);
+	for (size_t i = 0; i < record->nr_kernel; i++)
+		outside |= is_outside_image(view, frames[i]);
+	return outside ? list_programs(view) : 0;
+}
+
 int kernel_view_frames(struct kernel_view *view, const uint64_t *addresses, size_t count)
 {
 	int err = 0;
 
-	for (size_t i = 0; i < count && view->text_start && !err; i++) {
-		if (addresses[i] < view->text_start || addresses[i] >= view->text_end)
+	for (size_t i = 0; i < count && !err; i++) {
+		if (is_outside_image(view, addresses[i]))
 			err = announce_at(view, addresses[i]);
 	}
 	return err;

@@ -27,5 +27,7 @@ int kernel_view_add_module(struct kernel_view *view, const struct bidcollect_mod
 int kernel_view_add_symbol(struct kernel_view *view, const struct kernel_symbol_record *record);
 /* Has the BPF programs listed anew when one is next hit. */
 void kernel_view_forget_symbols(struct kernel_view *view);
+/* For a sample that has just arrived: a program that it hit may be gone before it is written. */
+int kernel_view_expect(struct kernel_view *view, const struct bidcollect_sample_record *record);
 /* Makes readers know the code at each of @addresses. */
 int kernel_view_frames(struct kernel_view *view, const uint64_t *addresses, size_t count);

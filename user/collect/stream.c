@@ -84,6 +84,7 @@ static int take_sample(struct stream *stream, size_t queue,
 							    NULL };
 	int err = cgroup_names_learn(&stream->sink->cgroups, record->cgroup);
 
+	err = err ?: kernel_view_expect(&stream->sink->kernel, record);
 	queued.head.kind = RECORD_QUEUED_WALK;
 	queued.head.size = sizeof(queued);
 	return err ?: order_push(&stream->order, queue, queued.walk ? &queued.head : &record->head);
