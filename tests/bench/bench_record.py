@@ -57,17 +57,25 @@ def alone(*workload):
     return float(subprocess.check_output(workload))
 
 
+def read_or_empty(path):
+    """What is under /proc may vanish at any time."""
+    try:
+        return path.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
 def family(pid):
     """The /proc directories of a process and its descendants."""
     directory = Path(f"/proc/{pid}")
     yield directory
     for status in Path("/proc").glob("[0-9]*/status"):
-        if f"\nPPid:\t{pid}\n" in status.read_text():
+        if f"\nPPid:\t{pid}\n" in read_or_empty(status):
             yield from family(status.parent.name)
 
 
 def cpu_seconds(pid):
-    return sum(int(file.read_text().split()[0]) / 1e9
+    return sum(int(read_or_empty(file).partition(" ")[0] or 0) / 1e9
                for process in family(pid) for file in process.glob("task/*/schedstat"))
 
 
@@ -76,7 +84,7 @@ def peak_megabytes(pid):
     total, maps = 0, {}
     for process in family(pid):
         total += 1024 * int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
-        for info in map(Path.read_text, process.glob("fdinfo/*")):
+        for info in map(read_or_empty, process.glob("fdinfo/*")):
             maps.update((n, int(size)) for size, n in
                         re.findall(r"memlock:\s*(\d+)\nmap_id:\s*(\d+)", info))
     return (total + sum(maps.values())) / 1e6
@@ -162,6 +170,8 @@ class Bench:
 
     def case_startup(self):
         def measure(recorder):
+            # Neither pays for removing the other's file.
+            Path("out.data").unlink(missing_ok=True)
             start = time.monotonic()
             recorder.run("-a -g -F 999", "sleep", "0.2")
             return time.monotonic() - start - 0.2, Path("out.data").stat().st_size / 1e6
