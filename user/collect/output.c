@@ -59,7 +59,9 @@ int output_open(struct output *output, const struct bidcollect_opts *opts,
 		.argv = buf_items(&output->argv, const char *),
 		.log = log,
 	};
-	return err ?: perfdata_writer_open(&output->plan, &output->writer);
+	err = err ?: perfdata_writer_open(&output->plan, &output->writer);
+	output->can_wait = !err && !perfdata_writer_is_stream(output->writer) && !opts->switch_size;
+	return err;
 }
 
 void output_release(struct output *output)
@@ -110,7 +112,7 @@ int output_make_room(struct output *output)
 								    output->err;
 }
 
-int output_end_round(struct output *output)
+static int write_round(struct output *output)
 {
 	if (output->batch.len || output->round_open)
 		perfdata_encode_finished_round(&output->batch);
@@ -119,10 +121,15 @@ int output_end_round(struct output *output)
 	return output->err;
 }
 
+int output_end_round(struct output *output)
+{
+	return output->can_wait && !output->round_open ? output->err : write_round(output);
+}
+
 int output_checkpoint(struct output *output)
 {
 	/* Nobody can read a file of a series before its end. */
-	if (!write_batch(output) && output->unsaved && !output->series.stem)
+	if (!write_round(output) && output->unsaved && !output->series.stem)
 		output->err = perfdata_writer_checkpoint(output->writer);
 	output->unsaved = false;
 	return output->err;
@@ -151,7 +158,7 @@ static int finish_in_series(struct output *output, struct bidcollect_file *file)
 
 int output_finish(struct output *output, struct bidcollect_file *file)
 {
-	int err = output_end_round(output);
+	int err = write_round(output);
 
 	if (output->writer && output->series.stem)
 		output->err = finish_in_series(output, file) ?: err;

@@ -15,6 +15,7 @@ struct output {
 	uint64_t time;
 	uint32_t cpu;
 	bool round_open; /* there are records after the last FINISHED_ROUND */
+	bool can_wait; /* nobody needs the records before the next checkpoint */
 	bool unsaved; /* there are records after the last checkpoint */
 	int err; /* the first failure, after which nothing is written */
 
@@ -55,7 +56,7 @@ void output_mapping(struct output *output, const struct perfdata_origin *origin,
 
 /* These return @output->err. Call this one after each record, to keep the batch small. */
 int output_make_room(struct output *output);
-/* Writes the batch, and promises readers that no older record follows. */
+/* Writes the batch, unless it is small and can wait. No older record may follow. */
 int output_end_round(struct output *output);
 int output_checkpoint(struct output *output);
 /* Completes the file. One of a series is then described in @file, unless it could not appear. */

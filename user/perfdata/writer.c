@@ -300,6 +300,11 @@ void perfdata_writer_set_suffix(struct perfdata_writer *writer, const char *suff
 	outfile_set_suffix(writer->out, suffix);
 }
 
+bool perfdata_writer_is_stream(const struct perfdata_writer *writer)
+{
+	return outfile_is_stream(writer->out);
+}
+
 bool perfdata_writer_has_appeared(const struct perfdata_writer *writer)
 {
 	return outfile_is_published(writer->out);

@@ -62,6 +62,7 @@ int perfdata_writer_checkpoint(struct perfdata_writer *writer);
 
 /* With @appear_when_complete: adds @suffix to the name under which the file will appear. */
 void perfdata_writer_set_suffix(struct perfdata_writer *writer, const char *suffix);
+bool perfdata_writer_is_stream(const struct perfdata_writer *writer);
 /* Whether the file has taken its name. A pipe never does. */
 bool perfdata_writer_has_appeared(const struct perfdata_writer *writer);
 
