@@ -67,7 +67,6 @@ static void trace(struct unwind_source *source, struct buf *table)
 	unwind_trace_entry_point(&gaps, source->elf.size / 4);
 	unwind_trace_plt(&gaps, source->elf.size / 2, source->elf.size);
 	unwind_gaps_fill(&gaps);
-	unwind_extend_sigreturns(&rows);
 	if (!unwind_rows_export(&rows, table))
 		use(table);
 }
