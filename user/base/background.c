@@ -23,3 +23,23 @@ bool run_in_background(void *(*fn)(void *), void *arg)
 
 	return start_thread(&thread, fn, arg) && !pthread_detach(thread);
 }
+
+bool errand_start(struct errand *errand, void *(*fn)(void *), void *arg)
+{
+	errand->running = start_thread(&errand->thread, fn, arg);
+	return errand->running;
+}
+
+bool errand_finished(struct errand *errand)
+{
+	if (errand->running && !pthread_tryjoin_np(errand->thread, NULL))
+		errand->running = false;
+	return !errand->running;
+}
+
+void errand_wait(struct errand *errand)
+{
+	if (errand->running)
+		pthread_join(errand->thread, NULL);
+	errand->running = false;
+}

@@ -10,3 +10,13 @@
 bool start_thread(pthread_t *thread, void *(*fn)(void *), void *arg);
 /* The same, detached. */
 bool run_in_background(void *(*fn)(void *), void *arg);
+
+/* A thread whose end its owner looks for. Zeroed means that none runs. */
+struct errand {
+	pthread_t thread;
+	bool running;
+};
+
+bool errand_start(struct errand *errand, void *(*fn)(void *), void *arg);
+bool errand_finished(struct errand *errand);
+void errand_wait(struct errand *errand);

@@ -3,7 +3,6 @@
 
 #include <bpf/bpf.h>
 
-#include "base/background.h"
 #include "base/cleanup.h"
 
 static void *run(void *arg)
@@ -21,22 +20,12 @@ static void *run(void *arg)
 
 void map_update_start(struct map_update *update)
 {
-	update->running = start_thread(&update->thread, run, update);
-	if (!update->running)
+	if (!errand_start(&update->errand, run, update))
 		run(update);
-}
-
-bool map_update_finished(struct map_update *update)
-{
-	if (update->running && !pthread_tryjoin_np(update->thread, NULL))
-		update->running = false;
-	return !update->running;
 }
 
 int map_update_wait(struct map_update *update)
 {
-	if (update->running)
-		pthread_join(update->thread, NULL);
-	update->running = false;
+	errand_wait(&update->errand);
 	return update->err;
 }

@@ -5,21 +5,17 @@
  */
 #pragma once
 
-#include <pthread.h>
-
-#include "base/util.h"
+#include "base/background.h"
 
 struct map_update {
 	int map_fd;
 	int value_fd; /* negative to delete; closed when the change is made */
 	uint64_t key; /* a shorter key is its first bytes */
 	int err;
-	bool running;
-	pthread_t thread;
+	struct errand errand;
 };
 
 /* Until it has finished, @update must not move and the map must stay open. */
 void map_update_start(struct map_update *update);
-bool map_update_finished(struct map_update *update);
 /* Returns its result. */
 int map_update_wait(struct map_update *update);

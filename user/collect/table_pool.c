@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/background.h"
 #include "elf/unwind_table.h"
 
 /* A table of this size takes over a millisecond to load. */
@@ -95,23 +94,14 @@ static void *run_load(void *arg)
 
 bool table_load_start(struct table_load *load, const struct table_pool *pool)
 {
-	load->running = load->made.size >= LARGE_TABLE && load->made.size <= pool->budget &&
-			!hash_find(&pool->by_hash, load->made.hash) &&
-			start_thread(&load->thread, run_load, load);
-	return load->running;
-}
-
-bool table_load_finished(struct table_load *load)
-{
-	if (load->running && !pthread_tryjoin_np(load->thread, NULL))
-		load->running = false;
-	return !load->running;
+	return load->made.size >= LARGE_TABLE && load->made.size <= pool->budget &&
+	       !hash_find(&pool->by_hash, load->made.hash) &&
+	       errand_start(&load->errand, run_load, load);
 }
 
 void table_load_release(struct table_load *load)
 {
-	if (load->running)
-		pthread_join(load->thread, NULL);
+	errand_wait(&load->errand);
 	if (load->table)
 		close(load->map_fd);
 	table_free(load->table);

@@ -2,8 +2,7 @@
 /* Unwind tables in memory that BPF and the loader both read. Equal tables are held once. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/background.h"
 #include "base/hash.h"
 #include "collect/keeper.h"
 
@@ -28,8 +27,7 @@ struct table_load {
 	struct keeper_table made;
 	struct table *table; /* NULL until it is there */
 	int map_fd; /* or a negative errno */
-	bool running;
-	pthread_t thread;
+	struct errand errand;
 };
 
 /* Fills a zeroed @pool, which must be released even if this fails. */
@@ -47,6 +45,5 @@ void table_pool_put(struct table_pool *pool, struct table *table);
  * Returns whether it has. Until it has finished, @load must not move.
  */
 bool table_load_start(struct table_load *load, const struct table_pool *pool);
-bool table_load_finished(struct table_load *load);
 /* Waits for it, closes the keeper's file, and frees a table that no pool has taken. */
 void table_load_release(struct table_load *load);

@@ -79,7 +79,7 @@ static struct map_update *idle_update(struct tables *tables, uint64_t content)
 
 	for (struct map_update *update = tables->updates; update < tables->updates + MAX_UPDATES;
 	     update++) {
-		if (map_update_finished(update))
+		if (errand_finished(&update->errand))
 			idle = update;
 		else if (update->key == content)
 			return NULL;
@@ -205,7 +205,7 @@ static void admit_arrivals(struct tables *tables)
 	for (size_t i = 0; i < MAX_LOADS; i++) {
 		struct arrival *arrival = &tables->arrivals[i];
 
-		if (!arrival->binding || !table_load_finished(&arrival->load))
+		if (!arrival->binding || !errand_finished(&arrival->load.errand))
 			continue;
 		admit(tables, take_ptr(arrival->binding), &arrival->load);
 		tables->next_news = 0;
