@@ -23,7 +23,8 @@ def recording(request, machine):
     """The binary is deleted, so its symbols can come only from the cache."""
     skip_in_guests(machine)
     lab = Lab(machine, "readers")
-    app, _ = lab.build("app"), build_calls(lab)
+    # The two perfs name a sample in a PLT stub differently.
+    app, _ = lab.build("app", "-fno-plt"), build_calls(lab)
     recording = lab.record(f"""
         record -g -e {EVENTS[request.param]} sh -c "./app $WORK syscalls 20 & ./calls seek 9; wait"
         mv app elsewhere
